@@ -1,0 +1,490 @@
+/* swiglu: the gated feed-forward layer of transformers, on the CPU.
+ *
+ *     y = down(silu(gate x) * (up x))          gate = W1, up = V, down = W2
+ *
+ * Three levels, each useful alone:
+ *     1. sizes and element-wise kernels
+ *     2. the f32 layer, forward and backward
+ *     3. inference layers for every weight type; these need no BLAS
+ *
+ * Rules for every call:
+ * - Fill structs with designated initialisers. Zero is each field's default, and structs grow only
+ *   at the end. A field that is set but means nothing to the call is refused.
+ * - Arrays are row-major. A weight matrix is [out, in], as PyTorch and GGUF store it. A stride is
+ *   the distance from one row to the next, in floats unless its name says bytes; 0 means dense.
+ *   Nothing needs more alignment than its own element.
+ * - An output may share no memory with another argument, except where a call says so.
+ * - A refused call changes no output. The library never prints or exits.
+ * - Our kernels round to nearest and treat subnormal numbers as zero, whatever the caller's
+ *   floating-point mode, which they leave as they found it. Conversions keep subnormals.
+ */
+#ifndef SWIGLU_H
+#define SWIGLU_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define SWIGLU_VERSION "0.1.0"
+
+/* ---- Errors ---------------------------------------------------------------------------------- */
+
+typedef enum swiglu_status {
+    SWIGLU_OK = 0,
+    SWIGLU_ERROR_ARGUMENT = 1,    /* null, zero, out of range, or set where it means nothing */
+    SWIGLU_ERROR_TOO_LARGE = 2,   /* a size overflows, or is past a stated limit */
+    SWIGLU_ERROR_BUFFER = 3,      /* a buffer is smaller than its size query says */
+    SWIGLU_ERROR_OVERLAP = 4,     /* an output shares memory with another argument */
+    SWIGLU_ERROR_UNSUPPORTED = 5, /* this build cannot do it: a weight type, or BLAS */
+    SWIGLU_ERROR_MEMORY = 6       /* an allocation failed */
+} swiglu_status;
+
+/* Why this thread's last refused call was refused, with the argument's name and the numbers. */
+const char *swiglu_last_error(void);
+
+/* ---- The machine ----------------------------------------------------------------------------- */
+
+/* The instruction set in use: "portable", "avx2", "avx2-vnni", "avx512", "avx512-vnni", "neon" or
+ * "neon-dot". It is the best that the CPU and the OS allow. To lower it, set the environment
+ * variable SWIGLU_ISA to one of these names before the first call; other values are ignored. */
+const char *swiglu_isa(void);
+
+/* Calls that use threads take three fields:
+ *     threads       1 stays on the calling thread; 0 is OpenMP's default. At most
+ *                   SWIGLU_MAX_THREADS. OpenMP is never asked for more threads than there are CPUs.
+ *     parallel_for  replaces OpenMP with your own pool. It needs `threads` set.
+ *     pool          is handed to parallel_for.
+ * parallel_for must equal
+ *     for (size_t i = 0; i < n_tasks; i++) fn(arg, i);
+ * in any order and on any threads, and return when all are done. n_tasks never exceeds `threads`,
+ * and tasks never wait for each other. */
+#define SWIGLU_MAX_THREADS 1024
+typedef void (*swiglu_task)(void *arg, size_t index);
+typedef void (*swiglu_parallel_for)(void *pool, size_t n_tasks, swiglu_task fn, void *arg);
+
+/* ---- Describing a layer ---------------------------------------------------------------------- */
+
+typedef enum swiglu_function {
+    SWIGLU_SWISH = 0,     /* g sigmoid(beta g): SiLU, and so SwiGLU, at beta = 1 */
+    SWIGLU_SIGMOID = 1,   /* the original GLU */
+    SWIGLU_GELU = 2,      /* the exact form, with erf */
+    SWIGLU_GELU_TANH = 3, /* the tanh form: Gemma, T5 v1.1, GPT-2 */
+    SWIGLU_RELU = 4
+} swiglu_function;
+
+/* hidden = function(min(g, gate_max)) * (clamp(u, -up_limit, up_limit) + up_offset)
+ * All zero is SwiGLU. gpt-oss is {.beta = 1.702f, .gate_max = 7, .up_limit = 7, .up_offset = 1}.
+ * A plain layer takes only `function` and `beta`. */
+typedef struct swiglu_activation {
+    swiglu_function function;
+    float beta;     /* SWIGLU_SWISH only. 0 stands for 1; FLT_MIN gives the limit, g / 2 */
+    float gate_max; /* 0 stands for no limit */
+    float up_limit; /* 0 stands for no limit */
+    float up_offset;
+} swiglu_activation;
+
+typedef enum swiglu_form {
+    SWIGLU_GATED = 0,     /* y = down(act(gate x) * (up x)) */
+    SWIGLU_PLAIN = 1,     /* y = down(act(up x)); there is no gate */
+    SWIGLU_GATED_UNIT = 2 /* y = act(gate x) * (up x); there is no down, and y is d_hidden wide */
+} swiglu_form;
+
+/* Who multiplies matrices at level 2. Level 3 always uses the library's own kernels. */
+typedef enum swiglu_gemm {
+    SWIGLU_GEMM_DEFAULT = 0, /* OpenBLAS where it is built in, else ours */
+    SWIGLU_GEMM_BLAS = 1,    /* OpenBLAS. It threads by its own setting, which we never change */
+    SWIGLU_GEMM_BUILTIN = 2  /* ours. Results have the same bits for any thread count */
+} swiglu_gemm;
+
+typedef struct swiglu_config {
+    size_t d_model;
+    size_t d_hidden;
+    swiglu_form form;
+    swiglu_activation activation;
+    swiglu_gemm gemm;
+} swiglu_config;
+
+/* ---- Level 1: sizes -------------------------------------------------------------------------- */
+
+/* Llama's rule: floor(8 d_model / 3), times `multiplier` (0 for none) and truncated, rounded up to
+ * `multiple_of` (0 for 128). Returns 0 if the arguments are invalid or the result overflows. */
+size_t swiglu_hidden_dim(size_t d_model, size_t multiple_of, double multiplier);
+
+typedef struct swiglu_counts {
+    size_t parameters;       /* in the matrices */
+    size_t bias_parameters;  /* more, if every projection has a bias */
+    uint64_t forward_flops;  /* of the products; a multiply-add counts as two */
+    uint64_t backward_flops; /* for every gradient, from saved projections */
+    size_t activation_bytes; /* what training keeps from forward to backward, apart from x */
+} swiglu_counts;
+
+swiglu_status swiglu_count(const swiglu_config *config, size_t tokens, swiglu_counts *counts);
+
+/* ---- Level 1: element-wise kernels ----------------------------------------------------------- */
+
+/* y[i] = f(x[i]) and dx[i] = f'(x[i]) dy[i], on the calling thread. An output may be an input. */
+void swiglu_silu(size_t n, const float *x, float *y);
+void swiglu_silu_backward(size_t n, const float *x, const float *dy, float *dx);
+void swiglu_gelu(size_t n, const float *x, float *y);
+void swiglu_gelu_backward(size_t n, const float *x, const float *dy, float *dx);
+void swiglu_gelu_tanh(size_t n, const float *x, float *y);
+void swiglu_gelu_tanh_backward(size_t n, const float *x, const float *dy, float *dx);
+
+/* Three [tokens, width] arrays. Gate and up may be the halves of one array's rows. */
+typedef struct swiglu_gating {
+    size_t tokens;
+    size_t width;
+    const float *gate;
+    const float *up;
+    float *hidden; /* may be gate or up, with the same stride. Backward ignores it */
+    size_t gate_stride, up_stride, hidden_stride;
+    int threads;
+    swiglu_parallel_for parallel_for;
+    void *pool;
+} swiglu_gating;
+
+/* Each gradient has the stride of its value. An output may be any one of the three inputs, with
+ * the same stride. */
+typedef struct swiglu_gating_grads {
+    const float *dhidden;
+    float *dgate; /* optional */
+    float *dup;   /* optional */
+} swiglu_gating_grads;
+
+/* hidden = act(gate) * up, in one pass. */
+swiglu_status swiglu_gate(const swiglu_activation *activation, const swiglu_gating *gating);
+swiglu_status swiglu_gate_backward(const swiglu_activation *activation, const swiglu_gating *gating,
+                                   const swiglu_gating_grads *grads);
+
+/* ---- A batch of tokens, for levels 2 and 3 --------------------------------------------------- */
+
+typedef struct swiglu_magnitudes {
+    float mean;        /* of |value|, over the finite values */
+    float max;         /* likewise */
+    float near_zero;   /* the share of all values with |value| < the monitor's threshold */
+    size_t non_finite; /* how many are infinite or NaN */
+} swiglu_magnitudes;
+
+/* What forward saw. A growing `max` warns of a blow-up before the loss shows it. */
+typedef struct swiglu_monitor {
+    float threshold;          /* in: what counts as near zero. 0 stands for 1e-3 */
+    swiglu_magnitudes gate;   /* out: of act(gate x); in a plain layer, the same as hidden */
+    swiglu_magnitudes hidden; /* out: of the down projection's input */
+} swiglu_monitor;
+
+typedef struct swiglu_batch {
+    size_t tokens;  /* may be 0; x, y and their gradients may then be null */
+    const float *x; /* [tokens, d_model] */
+    float *y;       /* [tokens, d_model]. At level 3 it may be x, with the same stride */
+    size_t x_stride, y_stride;
+
+    int threads;
+    swiglu_parallel_for parallel_for;
+    void *pool;
+
+    /* Scratch memory, of any alignment, for one call at a time. With it a call allocates nothing;
+     * without it, it allocates for that call. The size queries read `tokens`, the thread fields
+     * and whether `saved` is set. Their answer also serves fewer tokens or threads, and stops
+     * growing at 512 tokens. */
+    void *workspace;
+    size_t workspace_bytes;
+
+    /* Level 2 only. Forward fills `saved`, which is opaque and aligned like a float, and backward
+     * reads it for the same config, weights and x. Without it, backward recomputes. */
+    void *saved;
+    size_t saved_bytes;
+    swiglu_monitor *monitor; /* optional. Backward ignores it */
+
+    /* Level 3 only: y = scale * result, or y += scale * result. */
+    bool accumulate;
+    float scale; /* 0 stands for 1, so skip the call for a true zero */
+} swiglu_batch;
+
+/* ---- Level 2: the f32 layer, forward and backward -------------------------------------------- */
+
+typedef struct swiglu_weights {
+    const float *gate;                            /* [d_hidden, d_model] */
+    const float *up;                              /* [d_hidden, d_model] */
+    const float *down;                            /* [d_model, d_hidden] */
+    const float *gate_bias, *up_bias, *down_bias; /* each optional */
+} swiglu_weights;
+
+/* Every output is optional, and has the shape of its value. */
+typedef struct swiglu_grads {
+    const float *dy; /* with the batch's y_stride */
+    float *dx;       /* with the batch's x_stride. It may be dy, with the same stride */
+    float *gate, *up, *down;
+    float *gate_bias, *up_bias, *down_bias;
+    bool accumulate;    /* += for the weights and biases */
+    bool accumulate_dx; /* += for dx */
+} swiglu_grads;
+
+swiglu_status swiglu_forward(const swiglu_config *config, const swiglu_weights *weights,
+                             const swiglu_batch *batch);
+
+/* Ignores the batch's y, and never changes what was saved. */
+swiglu_status swiglu_backward(const swiglu_config *config, const swiglu_weights *weights,
+                              const swiglu_batch *batch, const swiglu_grads *grads);
+
+/* Exact sizes, for separate and fused weights alike. Backward's workspace also serves forward. */
+swiglu_status swiglu_saved_bytes(const swiglu_config *config, size_t tokens, size_t *bytes);
+swiglu_status swiglu_forward_workspace_bytes(const swiglu_config *config, const swiglu_batch *batch,
+                                             size_t *bytes);
+swiglu_status swiglu_backward_workspace_bytes(const swiglu_config *config,
+                                              const swiglu_batch *batch, size_t *bytes);
+
+/* The order of the rows in a fused matrix, and of the values in its bias. */
+typedef enum swiglu_layout {
+    SWIGLU_GATE_FIRST = 0, /* Phi-3, DINOv2 */
+    SWIGLU_UP_FIRST = 1,   /* diffusers, timm */
+    SWIGLU_INTERLEAVED = 2 /* gate in the even rows: gpt-oss */
+} swiglu_layout;
+
+/* Gate and up as one matrix, so that one product gives both. Not for plain layers. */
+typedef struct swiglu_fused_weights {
+    const float *gate_up; /* [2 d_hidden, d_model] */
+    const float *down;
+    const float *gate_up_bias, *down_bias;
+    swiglu_layout layout;
+} swiglu_fused_weights;
+
+typedef struct swiglu_fused_grads {
+    const float *dy;
+    float *dx;
+    float *gate_up, *down;
+    float *gate_up_bias, *down_bias;
+    bool accumulate;
+    bool accumulate_dx;
+} swiglu_fused_grads;
+
+swiglu_status swiglu_fused_forward(const swiglu_config *config, const swiglu_fused_weights *weights,
+                                   const swiglu_batch *batch);
+swiglu_status swiglu_fused_backward(const swiglu_config *config,
+                                    const swiglu_fused_weights *weights, const swiglu_batch *batch,
+                                    const swiglu_fused_grads *grads);
+
+/* Copy two [rows, columns] arrays into one [2 rows, columns] array, and back, bit for bit.
+ * `rows` is d_hidden; `columns` is d_model for weights and 1 for biases. */
+swiglu_status swiglu_fuse(swiglu_layout layout, size_t rows, size_t columns, const float *gate,
+                          const float *up, float *gate_up);
+swiglu_status swiglu_unfuse(swiglu_layout layout, size_t rows, size_t columns, const float *gate_up,
+                            float *gate, float *up);
+
+/* ---- Level 2: the rest of a residual block --------------------------------------------------- */
+
+/* y = x / sqrt(mean(x^2) + epsilon) * weight, for each token. */
+typedef struct swiglu_norm {
+    const float *weight; /* [width] */
+    float epsilon;       /* 0 stands for 1e-5; FLT_MIN for next to none */
+} swiglu_norm;
+
+typedef struct swiglu_norm_grads {
+    const float *dy;
+    float *dx;     /* optional. It may be dy, with the same stride */
+    float *weight; /* optional */
+    bool accumulate;
+    bool accumulate_dx;
+} swiglu_norm_grads;
+
+/* These read the batch's tokens, x, y, strides and thread fields, and never allocate. y may be x,
+ * with the same stride; backward needs the original x, and ignores y. */
+swiglu_status swiglu_rmsnorm(size_t width, const swiglu_norm *norm, const swiglu_batch *batch);
+swiglu_status swiglu_rmsnorm_backward(size_t width, const swiglu_norm *norm,
+                                      const swiglu_batch *batch, const swiglu_norm_grads *grads);
+
+/* Fills `values` from a normal distribution of standard deviation `stddev` (0 stands for 0.02),
+ * cut off at three times that. values[i] depends only on seed, stddev and i, on every platform. */
+swiglu_status swiglu_init_normal(size_t n, float *values, uint64_t seed, float stddev);
+
+/* ---- Level 3: weight types ------------------------------------------------------------------- */
+
+/* Numbered as in GGUF, so a file's type id can be cast. Types that GGUF lacks start at 1000. */
+typedef enum swiglu_type {
+    SWIGLU_F32 = 0,
+    SWIGLU_F16 = 1,
+    SWIGLU_Q4_0 = 2,
+    SWIGLU_Q4_1 = 3,
+    SWIGLU_Q5_0 = 6,
+    SWIGLU_Q5_1 = 7,
+    SWIGLU_Q8_0 = 8,
+    SWIGLU_Q4_K = 12,
+    SWIGLU_Q5_K = 13,
+    SWIGLU_Q6_K = 14,
+    SWIGLU_BF16 = 30,
+    SWIGLU_MXFP4 = 39,
+    SWIGLU_I8_GROUPED = 1000 /* int8 values, and apart from them an f32 scale for each group */
+} swiglu_type;
+
+typedef struct swiglu_type_info {
+    const char *name;    /* "Q4_K". GGUF's other types have a name too; null for an unknown id */
+    bool supported;      /* layers and swiglu_decode take it. If not, the rest is zero */
+    bool encodable;      /* swiglu_encode makes it */
+    size_t block_length; /* a row is a whole number of blocks of this many weights; 1 for floats */
+    size_t block_bytes;
+} swiglu_type_info;
+
+swiglu_type_info swiglu_describe_type(swiglu_type type);
+
+/* The size of one dense row, without separate scales. */
+swiglu_status swiglu_row_bytes(swiglu_type type, size_t columns, size_t *bytes);
+
+/* A view of an [out, in] matrix in your memory. A fused matrix is two views: for interleaved rows,
+ * up starts one row after gate, and both have twice the stride and a bias_stride of 2. */
+typedef struct swiglu_matrix {
+    const void *data;
+    swiglu_type type;
+    size_t row_stride_bytes;
+    const float *bias;  /* optional: [out] */
+    size_t bias_stride; /* from one value to the next */
+
+    /* SWIGLU_I8_GROUPED only */
+    const float *scales; /* [out, in / group_size] */
+    size_t scales_stride;
+    size_t group_size; /* 32, 64 or 128 */
+
+    bool transposed; /* the data is [in, out]. For f32, f16 and bf16, with `pack` */
+} swiglu_matrix;
+
+/* Writes the matrix's exact values as dense f32 [rows, columns]. It takes no bias. */
+swiglu_status swiglu_decode(const swiglu_matrix *matrix, size_t rows, size_t columns,
+                            float *values);
+
+typedef struct swiglu_encoding {
+    swiglu_type type; /* f32, f16, bf16, Q8_0, Q4_0 or Q4_K */
+    size_t rows, columns;
+    const float *values; /* dense. A quantised type refuses values that it cannot hold */
+    /* Optional, for quantised types: [columns], how much an error in each column matters.
+     * Only the ratios count. swiglu_layer_calibrate gathers it. */
+    const float *importance;
+    int threads;
+    swiglu_parallel_for parallel_for;
+    void *pool;
+} swiglu_encoding;
+
+/* Writes dense rows of swiglu_row_bytes each. */
+swiglu_status swiglu_encode(const swiglu_encoding *encoding, void *data, size_t data_bytes);
+
+/* Round to nearest, ties to even; NaN stays NaN. On the calling thread, and not in place. */
+void swiglu_f32_to_f16(size_t n, const float *x, uint16_t *y);
+void swiglu_f16_to_f32(size_t n, const uint16_t *x, float *y);
+void swiglu_f32_to_bf16(size_t n, const float *x, uint16_t *y);
+void swiglu_bf16_to_f32(size_t n, const uint16_t *x, float *y);
+
+/* ---- Level 3: the inference layer ------------------------------------------------------------ */
+
+/* A layer is immutable: many threads may run it at once.
+ *
+ * Same bits: a packed layer gives a token the same output whatever the batch, the token's place in
+ * it, the thread count, and whether AVX2, AVX-512 or NEON ran. A borrowed layer's output does not
+ * depend on the thread count. */
+typedef struct swiglu_layer swiglu_layer;
+
+typedef struct swiglu_layer_desc {
+    swiglu_matrix gate, up, down; /* in any mix of types */
+
+    /* false: borrow. The layer reads your arrays at every run, so they must outlive it.
+     * true: copy everything, once, into a faster layout. Your arrays may then be freed. */
+    bool pack;
+
+    /* Round the input of each quantised matrix to 8 bits, in blocks of 32: faster, and less
+     * exact. At least one matrix must be quantised. */
+    bool int8_activations;
+
+    bool normalize; /* apply RMSNorm to x first, as `norm` says */
+    swiglu_norm norm;
+
+    /* Optional: where the layer lives, of any alignment. Creating it then allocates nothing. */
+    void *memory;
+    size_t memory_bytes;
+
+    /* For packing. Each run names its own threads. */
+    int threads;
+    swiglu_parallel_for parallel_for;
+    void *pool;
+} swiglu_layer_desc;
+
+/* How much memory the layer takes, be it yours or the library's. */
+swiglu_status swiglu_layer_bytes(const swiglu_config *config, const swiglu_layer_desc *desc,
+                                 size_t *bytes);
+swiglu_status swiglu_layer_create(const swiglu_config *config, const swiglu_layer_desc *desc,
+                                  swiglu_layer **layer);
+swiglu_status swiglu_layer_workspace_bytes(const swiglu_layer *layer, const swiglu_batch *batch,
+                                           size_t *bytes);
+swiglu_status swiglu_layer_run(const swiglu_layer *layer, const swiglu_batch *batch);
+void swiglu_layer_destroy(swiglu_layer *layer); /* null is fine */
+
+/* Sums of squares over sample tokens, for swiglu_encoding's `importance`. Each is optional. */
+typedef struct swiglu_importance {
+    float *input;  /* [d_model], after the norm: for gate and up */
+    float *hidden; /* [d_hidden]: for down */
+} swiglu_importance;
+
+/* swiglu_layer_run that also adds to the sums, which you zero first. Not with int8_activations. */
+swiglu_status swiglu_layer_calibrate(const swiglu_layer *layer, const swiglu_batch *batch,
+                                     const swiglu_importance *importance);
+
+/* One rank's share of a layer's hidden units, as views into the same arrays. */
+typedef struct swiglu_shard {
+    swiglu_config config;
+    swiglu_layer_desc desc; /* without `memory` */
+    size_t first_hidden;    /* it has config.d_hidden units from this one on */
+} swiglu_shard;
+
+/* Splits on down's block boundaries, as evenly as they allow. Every rank takes the same x, and
+ * their outputs add up to the whole layer's: only rank 0 has the down bias. */
+swiglu_status swiglu_layer_shard(const swiglu_config *config, const swiglu_layer_desc *desc,
+                                 size_t rank, size_t ranks, swiglu_shard *shard);
+
+/* ---- Level 3: mixture of experts ------------------------------------------------------------- */
+
+/* A shared expert is one more layer, which every token chooses. */
+typedef struct swiglu_experts {
+    swiglu_layer *const *layers; /* [count], of one d_model, each with a down projection */
+    size_t count;
+    size_t per_token;
+    const int32_t *chosen; /* [tokens, per_token] indices into layers; a token's must differ */
+    const float *weights;  /* [tokens, per_token]. Here 0 is 0 */
+} swiglu_experts;
+
+/* A token's result is the sum of weight * layer(x) over its experts, in ascending order of their
+ * index, so the same-bits promise holds. The size query ignores `chosen` and `weights`. */
+swiglu_status swiglu_experts_workspace_bytes(const swiglu_experts *experts,
+                                             const swiglu_batch *batch, size_t *bytes);
+swiglu_status swiglu_experts_run(const swiglu_experts *experts, const swiglu_batch *batch);
+
+/* ---- Level 3: a linear layer ----------------------------------------------------------------- */
+
+/* y = weight x + bias, on the same kernels and with the same promises. x is d_in wide and y d_out;
+ * y may be x where they are equal. The other fields are as in swiglu_layer_desc. */
+typedef struct swiglu_linear swiglu_linear;
+
+typedef struct swiglu_linear_desc {
+    size_t d_in, d_out;
+    swiglu_matrix weight;
+    bool pack;
+    bool int8_activations;
+    bool normalize;
+    swiglu_norm norm;
+    void *memory;
+    size_t memory_bytes;
+    int threads;
+    swiglu_parallel_for parallel_for;
+    void *pool;
+} swiglu_linear_desc;
+
+swiglu_status swiglu_linear_bytes(const swiglu_linear_desc *desc, size_t *bytes);
+swiglu_status swiglu_linear_create(const swiglu_linear_desc *desc, swiglu_linear **linear);
+swiglu_status swiglu_linear_workspace_bytes(const swiglu_linear *linear, const swiglu_batch *batch,
+                                            size_t *bytes);
+swiglu_status swiglu_linear_run(const swiglu_linear *linear, const swiglu_batch *batch);
+void swiglu_linear_destroy(swiglu_linear *linear);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
