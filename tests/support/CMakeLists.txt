@@ -1,0 +1,8 @@
+add_library(test_support STATIC check.c estimate.c guard.c pool.c random.c reference.c)
+target_include_directories(test_support PUBLIC ..)
+target_compile_definitions(test_support PUBLIC _DEFAULT_SOURCE)
+target_compile_options(test_support PUBLIC -ffp-contract=off)
+target_link_libraries(test_support PUBLIC swiglu::infer PkgConfig::CMOCKA Threads::Threads m)
+
+add_library(test_skip_missing_isa OBJECT skip_missing_isa.c)
+target_link_libraries(test_skip_missing_isa PRIVATE swiglu::infer)

@@ -1,0 +1,89 @@
+#include "check.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "guard.h"
+#include "random.h"
+
+static char current_case[512];
+static char earlier_message[512];
+static uint64_t earlier_checksum;
+
+int start_test(void **state) {
+    (void)state;
+    current_case[0] = '\0';
+    seed_random(1);
+    guard_side(GUARD_AFTER);
+    return 0;
+}
+
+int finish_test(void **state) {
+    (void)state;
+    release_guarded();
+    return 0;
+}
+
+void describe_case(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(current_case, sizeof current_case, format, arguments);
+    va_end(arguments);
+}
+
+void fail_at(place at, const char *format, ...) {
+    char message[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    print_error("%s%s%s\n", current_case, current_case[0] ? ": " : "", message);
+    _fail(at.file, at.line);
+    abort();
+}
+
+void expect_refusal(void) {
+    /* Replaces the last message, which could otherwise pass for the next one. */
+    size_t bytes = 0;
+    (void)swiglu_row_bytes((swiglu_type)424242, 1, &bytes);
+    snprintf(earlier_message, sizeof earlier_message, "%s", swiglu_last_error());
+    earlier_checksum = guarded_checksum();
+}
+
+void check_refusal(place at, swiglu_status actual, swiglu_status expected, const char *words) {
+    const char *message = swiglu_last_error();
+    if (actual == SWIGLU_OK) fail_at(at, "accepted, but should be refused for \"%s\"", words);
+    if (actual != expected) fail_at(at, "status %d, not %d: %s", actual, expected, message);
+    if (strcmp(message, earlier_message) == 0) fail_at(at, "refused without a message");
+    char word[64];
+    for (int used = 0; sscanf(words, "%63s%n", word, &used) == 1; words += used)
+        if (!strstr(message, word)) fail_at(at, "\"%s\" is missing from \"%s\"", word, message);
+    if (guarded_checksum() != earlier_checksum) fail_at(at, "wrote, then refused: %s", message);
+}
+
+void check_near(place at, double actual, double expected, double tolerance) {
+    if (actual == expected || fabs(actual - expected) <= tolerance) return;
+    fail_at(at, "%.9g is not within %.3g of %.9g", actual, tolerance, expected);
+}
+
+void check_same_bits(place at, const float *actual, const float *expected, size_t n) {
+    for (size_t i = 0; i < n; i++) {
+        if (bits_of(actual[i]) == bits_of(expected[i])) continue;
+        if (isnan(actual[i]) && isnan(expected[i])) continue;
+        fail_at(at, "value %zu of %zu is %a, not %a", i, n, actual[i], expected[i]);
+    }
+}
+
+uint32_t bits_of(float value) {
+    uint32_t bits = 0;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+float float_of(uint32_t bits) {
+    float value = 0;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}

@@ -1,0 +1,43 @@
+/* Naive matrix arithmetic in double. Each value carries the variance of the error that f32
+ * arithmetic would have made in reaching it, so that every output gets its own tolerance. */
+#ifndef TESTS_ESTIMATE_H
+#define TESTS_ESTIMATE_H
+
+#include "check.h"
+
+#define ROUNDOFF 0x1p-24 /* the largest relative error of one f32 operation */
+#define SIGMAS 6.0       /* the tolerance, in standard deviations */
+
+typedef struct estimate {
+    double value, variance;
+} estimate;
+
+/* Dense, in a guarded buffer. */
+typedef struct table {
+    size_t rows, columns;
+    estimate *at;
+} table;
+
+static inline double square(double x) { return x * x; }
+
+estimate exactly(double value);
+estimate plus(estimate a, estimate b);
+estimate times(estimate a, estimate b);
+
+table new_table(size_t rows, size_t columns); /* of zeros */
+table table_of(const float *values, size_t rows, size_t columns, size_t stride);
+table transposed(table a);
+table product(table a, table b); /* a times the transpose of b */
+table column_sums(table a);
+table sum_of(table a, table b); /* b may be one row, which then serves each of a's */
+table scaled(table a, double factor);
+
+/* Adds the error of rounding each 32 values of a row to 8 bits. */
+table rounded_to_int8(table a);
+
+/* The floats are within tolerance, and whatever lies between their rows is as guarded() left it. */
+#define assert_matches(actual, stride, expected)                                                   \
+    check_matches(HERE, #actual, actual, stride, expected)
+void check_matches(place at, const char *name, const float *actual, size_t stride, table expected);
+
+#endif

@@ -1,0 +1,33 @@
+/* Buffers between two inaccessible pages. A buffer touches one of them, so that an overrun on
+ * that side faults; a write on the other side is found when the buffer is released.
+ * For the main thread only. */
+#ifndef TESTS_GUARD_H
+#define TESTS_GUARD_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef enum guard_position { GUARD_AFTER, GUARD_BEFORE } guard_position;
+
+/* Which page later buffers touch. Each test starts with GUARD_AFTER. */
+void guard_side(guard_position side);
+
+/* New buffers are full of 0xff, which is NaN in every float type. */
+void *guarded(size_t bytes);
+float *guarded_floats(size_t n);
+float *guarded_rows(size_t rows, size_t columns, size_t stride); /* ends with its last row */
+void *guarded_copy(const void *source, size_t bytes);
+
+void make_read_only(const void *buffer);
+void make_inaccessible(const void *buffer); /* as if freed */
+
+uint64_t guarded_checksum(void); /* of every buffer that is still writable */
+void release_guarded(void);      /* all of them */
+
+static inline size_t stride_or(size_t stride, size_t dense) { return stride ? stride : dense; }
+
+static inline size_t floats_in_rows(size_t rows, size_t columns, size_t stride) {
+    return rows ? (rows - 1) * stride_or(stride, columns) + columns : 0;
+}
+
+#endif

@@ -1,0 +1,173 @@
+#include "reference.h"
+
+#include <math.h>
+
+static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
+
+static double beta_of(const swiglu_activation *a) { return a->beta != 0 ? a->beta : 1; }
+
+static double normal_cdf(double g) { return erfc(-g * M_SQRT1_2) / 2; }
+
+/* (1 + tanh(z)) / 2 is sigmoid(2 z), which does not cancel in the left tail. */
+static double tanh_argument(double g) { return 2 * sqrt(M_2_PI) * (g + 0.044715 * g * g * g); }
+
+double reference_activation(const swiglu_activation *activation, double g) {
+    if (activation->gate_max != 0 && g > activation->gate_max) g = activation->gate_max;
+    switch (activation->function) {
+    case SWIGLU_SWISH: return g * sigmoid(beta_of(activation) * g);
+    case SWIGLU_SIGMOID: return sigmoid(g);
+    case SWIGLU_GELU: return g * normal_cdf(g);
+    case SWIGLU_GELU_TANH: return g * sigmoid(tanh_argument(g));
+    case SWIGLU_RELU: return g < 0 ? 0 : g;
+    }
+    return NAN;
+}
+
+/* The derivative of g sigmoid(z), given z and its derivative. */
+static double gated_slope(double g, double z, double dz) {
+    return sigmoid(z) * (1 + g * dz * sigmoid(-z));
+}
+
+double reference_slope(const swiglu_activation *activation, double g) {
+    if (activation->gate_max != 0 && g > activation->gate_max) return 0;
+    switch (activation->function) {
+    case SWIGLU_SWISH: return gated_slope(g, beta_of(activation) * g, beta_of(activation));
+    case SWIGLU_SIGMOID: return sigmoid(g) * sigmoid(-g);
+    case SWIGLU_GELU: return normal_cdf(g) + g * exp(-g * g / 2) / sqrt(2 * M_PI);
+    case SWIGLU_GELU_TANH:
+        return gated_slope(g, tanh_argument(g), 2 * sqrt(M_2_PI) * (1 + 3 * 0.044715 * g * g));
+    case SWIGLU_RELU: return g > 0;
+    }
+    return NAN;
+}
+
+static double up_factor(const swiglu_activation *a, double u) {
+    return (a->up_limit != 0 ? fmax(-a->up_limit, fmin(u, a->up_limit)) : u) + a->up_offset;
+}
+
+static double up_slope(const swiglu_activation *a, double u) {
+    return a->up_limit == 0 || fabs(u) <= a->up_limit;
+}
+
+/* Probes f at both ends of the input's tolerance, so that a kink within it widens the output's.
+ * f itself may be off by a few roundings of its result or its input; the sweep bounds that. */
+static table mapped(double (*f)(const swiglu_activation *, double),
+                    const swiglu_activation *activation, table x) {
+    const table y = new_table(x.rows, x.columns);
+    for (size_t i = 0; i < x.rows * x.columns; i++) {
+        const double at = x.at[i].value, value = f(activation, at);
+        const double reach = SIGMAS * (sqrt(x.at[i].variance) + ROUNDOFF * fabs(at));
+        const double change =
+            fmax(fabs(f(activation, at - reach) - value), fabs(f(activation, at + reach) - value));
+        y.at[i] = (estimate){value, square(change / SIGMAS + 2 * ROUNDOFF * fabs(value))};
+    }
+    return y;
+}
+
+static table multiplied(table a, table b) {
+    const table result = new_table(a.rows, a.columns);
+    for (size_t i = 0; i < a.rows * a.columns; i++) result.at[i] = times(a.at[i], b.at[i]);
+    return result;
+}
+
+/* A slope is a difference of terms near 1, so its error does not vanish where it does. */
+static table slopes(const swiglu_activation *activation, table gate) {
+    const table result = mapped(reference_slope, activation, gate);
+    for (size_t i = 0; i < gate.rows * gate.columns; i++) result.at[i].variance += square(ROUNDOFF);
+    return result;
+}
+
+table reference_activate(const swiglu_activation *activation, table gate) {
+    return mapped(reference_activation, activation, gate);
+}
+
+table reference_gate(const swiglu_activation *activation, table gate, table up) {
+    return multiplied(reference_activate(activation, gate), mapped(up_factor, activation, up));
+}
+
+table reference_dgate(const swiglu_activation *activation, table gate, table up, table dhidden) {
+    return multiplied(multiplied(dhidden, mapped(up_factor, activation, up)),
+                      slopes(activation, gate));
+}
+
+table reference_dup(const swiglu_activation *activation, table gate, table up, table dhidden) {
+    return multiplied(multiplied(dhidden, reference_activate(activation, gate)),
+                      mapped(up_slope, activation, up));
+}
+
+table reference_rmsnorm(const swiglu_norm *norm, table x) {
+    const table y = new_table(x.rows, x.columns);
+    for (size_t r = 0; r < x.rows; r++) {
+        const estimate *row = x.at + r * x.columns;
+        double squares = 0;
+        for (size_t c = 0; c < x.columns; c++) squares += square(row[c].value);
+        const double epsilon = norm->epsilon != 0 ? norm->epsilon : 1e-5;
+        const double factor = 1 / sqrt(squares / (double)x.columns + epsilon);
+        const estimate rounded = {factor, square(ROUNDOFF * factor) * (4 + (double)x.columns / 16)};
+        for (size_t c = 0; c < x.columns; c++)
+            y.at[r * x.columns + c] = times(times(row[c], rounded), exactly(norm->weight[c]));
+    }
+    return y;
+}
+
+table reference_project(const projection *p, table x) {
+    const table y = product(p->int8_input ? rounded_to_int8(x) : x, p->weight);
+    if (!p->bias.at) return y;
+    /* The sum may start from the bias, which then takes part in every rounding. */
+    const table bias = scaled(p->bias, 1);
+    for (size_t c = 0; c < bias.columns; c++) bias.at[c].variance *= (double)x.columns;
+    return sum_of(y, bias);
+}
+
+static projection projection_of(const float *weight, const float *bias, size_t out, size_t in) {
+    projection p = {0};
+    if (weight) p.weight = table_of(weight, out, in, 0);
+    if (bias) p.bias = table_of(bias, 1, out, 0);
+    return p;
+}
+
+reference_layer reference_layer_of(const swiglu_config *config, const swiglu_weights *weights) {
+    const size_t d = config->d_model, h = config->d_hidden;
+    return (reference_layer){*config, projection_of(weights->gate, weights->gate_bias, h, d),
+                             projection_of(weights->up, weights->up_bias, h, d),
+                             projection_of(weights->down, weights->down_bias, d, h)};
+}
+
+forward_pass reference_forward(const reference_layer *layer, table x) {
+    const swiglu_config *config = &layer->config;
+    forward_pass pass = {.x = x, .up = reference_project(&layer->up, x)};
+    if (config->form == SWIGLU_PLAIN) {
+        pass.hidden = reference_activate(&config->activation, pass.up);
+    } else {
+        pass.gate = reference_project(&layer->gate, x);
+        pass.hidden = reference_gate(&config->activation, pass.gate, pass.up);
+    }
+    const bool has_down = config->form != SWIGLU_GATED_UNIT;
+    pass.y = has_down ? reference_project(&layer->down, pass.hidden) : pass.hidden;
+    return pass;
+}
+
+/* Gives the gradient of the projection's input. */
+static table project_backward(const projection *p, table x, table dy, projection *gradients) {
+    gradients->weight = product(transposed(dy), transposed(x));
+    gradients->bias = column_sums(dy);
+    return product(dy, transposed(p->weight));
+}
+
+backward_pass reference_backward(const reference_layer *layer, const forward_pass *pass, table dy) {
+    const swiglu_activation *activation = &layer->config.activation;
+    backward_pass back = {0};
+    table dhidden = dy;
+    if (layer->config.form != SWIGLU_GATED_UNIT)
+        dhidden = project_backward(&layer->down, pass->hidden, dy, &back.down);
+    if (layer->config.form == SWIGLU_PLAIN) {
+        const table dup = multiplied(dhidden, slopes(activation, pass->up));
+        back.dx = project_backward(&layer->up, pass->x, dup, &back.up);
+        return back;
+    }
+    const table dgate = reference_dgate(activation, pass->gate, pass->up, dhidden);
+    const table dup = reference_dup(activation, pass->gate, pass->up, dhidden);
+    back.dx = sum_of(project_backward(&layer->gate, pass->x, dgate, &back.gate),
+                     project_backward(&layer->up, pass->x, dup, &back.up));
+    return back;
+}
