@@ -4,7 +4,9 @@
 
 #include "options.h"
 
-typedef struct contender {
+enum { MAX_CONTENDERS = MAX_LIST, MAX_ROUNDS = 1000 };
+
+struct contender {
     void (*run)(void *state);
     void *state;
     bool leaves_spinners; /* its threads are not OpenMP's, and spin for a while after it returns */
@@ -12,11 +14,9 @@ typedef struct contender {
     double seconds; /* out: the median time of a call */
     double spread;  /* out: the interquartile range, as a share of the median */
     size_t rounds;  /* out */
-} contender;
+};
 
-void race(const options *options, contender *contenders, size_t count);
-
-/* Seconds on a monotonic clock. */
-double now(void);
+/* Each round times every contender once, in a new random order. */
+void race(const struct options *options, struct contender *contenders, size_t count);
 
 #endif

@@ -12,6 +12,17 @@ void reference_forward(const swiglu_config *config, const swiglu_layer_desc *des
 /* hidden from one gate and one up value; a plain layer's is reference_hidden(a, up, 1). */
 double reference_hidden(const swiglu_activation *activation, double gate, double up);
 
+/* The derivative of the activation's function, by a central difference. */
+double reference_slope(const swiglu_activation *activation, double gate);
+
+/* These return new arrays: [tokens, rows] of matrix x + bias, and the values as doubles. */
+double *reference_product(const swiglu_matrix *matrix, size_t rows, size_t columns, size_t tokens,
+                          const double *x);
+double *widened(size_t n, const float *values);
+
+/* A view that starts at that row, with its row stride spelled out and no bias. */
+swiglu_matrix matrix_from_row(const swiglu_matrix *matrix, size_t row, size_t columns);
+
 /* |actual - expected| / |expected| in the L2 norm, where `expected` repeats with that period. */
 double relative_error(size_t n, const float *actual, const double *expected, size_t period);
 

@@ -17,11 +17,11 @@ typedef enum column_format {
 } column_format;
 
 /* An array of columns ends with a zeroed one. A key that a row lacks prints as "-". */
-typedef struct column {
+struct column {
     const char *key, *heading;
     column_format format;
     int width; /* at least; the heading widens it */
-} column;
+};
 
 void report_begin(bool json);
 void report_end(void);
@@ -36,7 +36,7 @@ void report_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void report_warning(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Starts a table, whose rows join the top-level array `key`. `columns` must outlive it. */
-void report_table(const char *key, const column *columns, const char *title_format, ...)
+void report_table(const char *key, const struct column *columns, const char *title_format, ...)
     __attribute__((format(printf, 3, 4)));
 
 /* Prints a row of the current table, and owns it. */

@@ -22,6 +22,15 @@ void *allocate_resident(size_t count, size_t size);
 /* A line such as "VmRSS: 12 kB" of a file in /proc, in bytes; 0 if it is not there. */
 size_t proc_bytes(const char *path, const char *field);
 
+/* Calls task(arg, i) for each i below `threads`, each on an OpenMP thread of its own. */
+void run_on_threads(int threads, swiglu_task task, void *arg);
+
+/* Seconds on a monotonic clock. */
+double now(void);
+
+/* SplitMix64. */
+uint64_t next_random(uint64_t *state);
+
 static inline size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 
 #endif

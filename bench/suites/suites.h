@@ -1,21 +1,30 @@
-/* Each suite prints its tables, and returns false if one of the library's results was wrong. */
+/* A suite prints its tables for one shape. It returns false if a result of the library was wrong.
+ */
 #ifndef BENCH_SUITES_H
 #define BENCH_SUITES_H
 
 #include "options.h"
 
-bool layer_suite(const options *options);
-bool kernels_suite(const options *options);
-bool inference_suite(const options *options);
-bool experts_suite(const options *options);
-bool training_suite(const options *options);
-bool memory_suite(const options *options);
-bool threads_suite(const options *options);
+bool layer_suite(const struct options *options, const swiglu_config *config);
+bool gating_suite(const struct options *options, const swiglu_config *config);
+bool inference_suite(const struct options *options, const swiglu_config *config);
+bool experts_suite(const struct options *options, const swiglu_config *config);
+bool training_suite(const struct options *options, const swiglu_config *config);
+bool monitor_suite(const struct options *options, const swiglu_config *config);
+bool memory_suite(const struct options *options, const swiglu_config *config);
+bool threads_suite(const struct options *options, const swiglu_config *config);
+
+/* This one has no shape. */
+bool kernels_suite(const struct options *options);
 
 /* One table of the inference suite, for any gated or plain layer: borrowed and packed, in each
  * arithmetic that applies, and the peers that can run it. Of `desc` it reads only the three
  * matrices, which it copies. */
-bool time_inference(const options *options, const swiglu_config *config,
+bool time_inference(const struct options *options, const swiglu_config *config,
                     const swiglu_layer_desc *desc);
+
+static inline struct number_list tokens_or_default(const struct options *options) {
+    return list_or(options->tokens, (struct number_list){5, {1, 4, 16, 64, 512}});
+}
 
 #endif

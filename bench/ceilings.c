@@ -1,0 +1,134 @@
+#include "ceilings.h"
+
+#include "probes.h"
+#include "support.h"
+
+#include <assert.h>
+#include <string.h>
+
+/* A multiple of 3, 4, 6, 8 and 16 lines, but not of a page: streams that start a power of two
+ * apart would compete for cache sets and memory banks. */
+enum { SHARE_UNIT_BYTES = 48 * 67 * CACHE_LINE_BYTES, LEAST_READ_BYTES = 64000000 };
+
+struct read_pattern {
+    size_t streams;
+    bool prefetch;
+};
+
+/* Set up once, and kept until the process ends. */
+static struct {
+    const struct probes *probes;
+    int threads;
+    char *memory;
+    size_t share_bytes; /* what one thread reads in one call */
+    size_t slices, turn;
+    struct read_pattern best;
+} machine;
+
+static const struct probes *probes_for(const char *isa) {
+    static const struct probes *const all[] = {
+#ifdef __x86_64__
+        &probes_avx2, &probes_avx2_vnni, &probes_avx512, &probes_avx512_vnni,
+#elif defined __aarch64__
+        &probes_neon, &probes_neon_dot,
+#endif
+        &probes_portable};
+    for (size_t i = 0; i < COUNT_OF(all); i++)
+        if (!strcmp(all[i]->isa, isa)) return all[i];
+    die("there are no probes for the instruction set %s", isa);
+}
+
+/* The memory's limit is the same whatever SWIGLU_ISA says. */
+static const struct probes *widest_probes(void) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx512bw")) return &probes_avx512;
+    if (__builtin_cpu_supports("avx2")) return &probes_avx2;
+#endif
+    return &probes_portable;
+}
+
+static size_t slice_bytes(void) { return machine.share_bytes * (size_t)machine.threads; }
+
+static void read_share(void *arg, size_t thread) {
+    const struct read_pattern *pattern = arg;
+    const char *slice = machine.memory + machine.turn % machine.slices * slice_bytes();
+    machine.probes->read(slice + thread * machine.share_bytes, machine.share_bytes,
+                         pattern->streams, pattern->prefetch);
+}
+
+static void read_next_slice(void *pattern) {
+    run_on_threads(machine.threads, read_share, pattern);
+    machine.turn++;
+}
+
+static struct read_pattern fastest_pattern(const struct options *options) {
+    struct read_pattern patterns[] = {{1, false}, {2, false},  {3, false}, {4, false}, {6, false},
+                                      {8, false}, {16, false}, {1, true},  {2, true},  {3, true},
+                                      {4, true},  {6, true},   {8, true},  {16, true}};
+    struct contender readers[COUNT_OF(patterns)];
+    for (size_t i = 0; i < COUNT_OF(patterns); i++)
+        readers[i] = (struct contender){.run = read_next_slice, .state = &patterns[i]};
+    race(&(struct options){.rounds = options->seconds > 0 ? 9 : 1}, readers, COUNT_OF(readers));
+    size_t best = 0;
+    for (size_t i = 1; i < COUNT_OF(readers); i++)
+        if (readers[i].seconds < readers[best].seconds) best = i;
+    return patterns[best];
+}
+
+static void set_up_reading(const struct options *options) {
+    machine.probes = widest_probes();
+    machine.threads = options->threads;
+    size_t total =
+        options->rotate_bytes > LEAST_READ_BYTES ? options->rotate_bytes : LEAST_READ_BYTES;
+    machine.slices = 4;
+    machine.share_bytes =
+        (total / machine.slices / (size_t)machine.threads / SHARE_UNIT_BYTES | 1) *
+        SHARE_UNIT_BYTES;
+    machine.memory = allocate_resident(machine.slices, slice_bytes());
+    machine.best = fastest_pattern(options);
+}
+
+struct multiplier {
+    double (*probe)(void);
+    int threads;
+    double operations; /* of one call, on all the threads */
+};
+
+/* Enough to make the cost of starting the threads vanish. */
+enum { PROBES_PER_CALL = 8 };
+
+static void multiply_share(void *arg, size_t thread) {
+    struct multiplier *multiplier = arg;
+    double operations = 0;
+    for (int i = 0; i < PROBES_PER_CALL; i++) operations += multiplier->probe();
+    if (thread == 0) multiplier->operations = operations * multiplier->threads;
+}
+
+static void multiply(void *arg) {
+    run_on_threads(((struct multiplier *)arg)->threads, multiply_share, arg);
+}
+
+struct ceilings race_with_ceilings(const struct options *options, struct contender *contenders,
+                                   size_t count) {
+    if (!machine.memory) set_up_reading(options);
+    assert(options->threads == machine.threads && count + 3 <= MAX_CONTENDERS);
+    const struct probes *probes = probes_for(swiglu_isa());
+    struct multiplier f32 = {.probe = probes->multiply_f32, .threads = options->threads};
+    struct multiplier int8 = {.probe = probes->multiply_int8, .threads = options->threads};
+    struct contender all[MAX_CONTENDERS] = {{.run = read_next_slice, .state = &machine.best},
+                                            {.run = multiply, .state = &f32},
+                                            {.run = multiply, .state = &int8}};
+    for (size_t i = 0; i < count; i++) all[3 + i] = contenders[i];
+    race(options, all, 3 + count);
+    for (size_t i = 0; i < count; i++) contenders[i] = all[3 + i];
+    return (struct ceilings){.read_bytes = (double)slice_bytes() / all[0].seconds,
+                             .f32_operations = f32.operations / all[1].seconds,
+                             .int8_operations = int8.operations / all[2].seconds};
+}
+
+double sample_f32_peak(int threads) {
+    struct multiplier f32 = {.probe = probes_for(swiglu_isa())->multiply_f32, .threads = threads};
+    struct contender probe = {.run = multiply, .state = &f32};
+    race(&(struct options){.rounds = 3}, &probe, 1);
+    return f32.operations / probe.seconds;
+}

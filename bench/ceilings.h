@@ -1,0 +1,18 @@
+/* The machine's limits, measured in the same rounds as the contenders. */
+#ifndef BENCH_CEILINGS_H
+#define BENCH_CEILINGS_H
+
+#include "race.h"
+
+struct ceilings {
+    double read_bytes, f32_operations, int8_operations; /* per second, on all the threads */
+};
+
+/* race(), with three probes as further contenders. `count` may be 0. */
+struct ceilings race_with_ceilings(const struct options *options, struct contender *contenders,
+                                   size_t count);
+
+/* The f32 peak from one short run, for callers that do their own interleaving. */
+double sample_f32_peak(int threads);
+
+#endif

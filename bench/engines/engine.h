@@ -1,0 +1,88 @@
+/* An engine is one way to run a layer for inference: one of the library's, or a peer's. */
+#ifndef BENCH_ENGINE_H
+#define BENCH_ENGINE_H
+
+#include <swiglu.h>
+
+enum { GATE, UP, DOWN, MATRICES };
+
+/* Dense matrices of one shape and type, each right after the last: [copies, experts, rows]. */
+struct matrix_stack {
+    swiglu_matrix first; /* its data is null for a plain layer's gate */
+    size_t rows, columns;
+    size_t bytes; /* of one matrix, without separate scales */
+};
+
+/* The weights. Every copy holds the same values, so an engine may repack one and duplicate it. */
+struct workload {
+    swiglu_config config;
+    struct matrix_stack stacks[MATRICES];
+    size_t copies;
+    size_t experts; /* 1 for a dense layer */
+    size_t active;  /* experts for each token; 0 for a dense layer */
+    int threads;    /* the library's engines let it fall between runs */
+};
+
+/* One batch. The routing changes between runs, in place. */
+struct job {
+    size_t tokens;
+    float *x, *y;
+    int32_t *chosen; /* [tokens, active] */
+    float *weights;  /* [tokens, active] */
+};
+
+/* What packing one copy took. */
+struct packing {
+    double seconds;
+    size_t bytes;
+};
+
+struct engine {
+    const char *name;
+    bool packs;
+    bool int8_activations; /* the library's engines only: peers choose for themselves */
+
+    /* Returns null if it cannot run these weights, or would only repeat its unpacked sibling.
+     * Both arguments outlive the state, and it may fill `packing` as late as `prepare`. */
+    void *(*load)(const struct engine *engine, const struct workload *workload,
+                  struct packing *packing);
+    /* Does all that can be done before the clock starts. */
+    void (*prepare)(void *state, const struct job *job);
+    void (*run)(void *state, size_t copy);
+    void (*unload)(void *state);
+};
+
+/* A peer's module exports one of these, named bench_engine_family. */
+struct engine_family {
+    const char *name;
+    const char *(*describe)(void); /* optional: the version, and the kernels in use */
+    struct engine engines[5];      /* up to the first null name */
+};
+
+#define EXPORTED __attribute__((visibility("default")))
+
+static inline const void *stack_matrix(const struct matrix_stack *stack, size_t index) {
+    return (const char *)stack->first.data + index * stack->bytes;
+}
+
+static inline bool is_quantised(swiglu_type type) {
+    return type != SWIGLU_F32 && type != SWIGLU_F16 && type != SWIGLU_BF16;
+}
+
+static inline bool has_quantised_matrix(const struct workload *workload) {
+    const struct matrix_stack *stacks = workload->stacks;
+    return is_quantised(stacks[GATE].first.type) || is_quantised(stacks[UP].first.type) ||
+           is_quantised(stacks[DOWN].first.type);
+}
+
+/* The layers that the peers' adapters take: SwiGLU proper, without biases, in GGUF's types. */
+static inline bool suits_peers(const struct workload *workload) {
+    for (int i = 0; i < MATRICES; i++)
+        if (workload->stacks[i].first.bias || workload->stacks[i].first.scales) return false;
+    const swiglu_activation *activation = &workload->config.activation;
+    return workload->config.form == SWIGLU_GATED && activation->function == SWIGLU_SWISH &&
+           (activation->beta == 0 || activation->beta == 1) && activation->gate_max == 0 &&
+           activation->up_limit == 0 && activation->up_offset == 0;
+}
+
+#endif

@@ -1,0 +1,91 @@
+/* The library's inference layer: borrowed or packed, in either arithmetic. */
+#include "engines/engines.h"
+
+#include "engines/workload.h"
+#include "support.h"
+
+#include <stdlib.h>
+
+struct state {
+    const struct workload *workload;
+    swiglu_layer **layers; /* [copies, experts] */
+    char *memory;
+    swiglu_experts experts;
+    swiglu_batch batch;
+};
+
+static swiglu_layer_desc describe_layer(const struct engine *engine,
+                                        const struct workload *workload, size_t index) {
+    swiglu_layer_desc desc = workload_layer(workload, index);
+    desc.pack = engine->packs;
+    desc.int8_activations = engine->int8_activations;
+    if (desc.pack) desc.threads = workload->threads;
+    return desc;
+}
+
+static void *load(const struct engine *engine, const struct workload *workload,
+                  struct packing *packing) {
+    if (engine->int8_activations && !has_quantised_matrix(workload)) return NULL;
+    size_t count = workload->copies * workload->experts, bytes = 0;
+    swiglu_layer_desc desc = describe_layer(engine, workload, 0);
+    require(swiglu_layer_bytes(&workload->config, &desc, &bytes));
+
+    struct state *state = allocate(1, sizeof *state);
+    state->workload = workload;
+    state->layers = allocate(count, sizeof(swiglu_layer *));
+    state->memory = allocate_resident(count, bytes);
+    double start = now();
+    for (size_t i = 0; i < count; i++) {
+        desc = describe_layer(engine, workload, i);
+        desc.memory = state->memory + i * bytes;
+        desc.memory_bytes = bytes;
+        require(swiglu_layer_create(&workload->config, &desc, &state->layers[i]));
+    }
+    packing->seconds = (now() - start) / (double)workload->copies;
+    packing->bytes = bytes * workload->experts;
+    return state;
+}
+
+static void prepare(void *arg, const struct job *job) {
+    struct state *state = arg;
+    const struct workload *workload = state->workload;
+    free(state->batch.workspace);
+    state->batch = (swiglu_batch){
+        .tokens = job->tokens, .x = job->x, .y = job->y, .threads = workload->threads};
+    state->experts = (swiglu_experts){.layers = state->layers,
+                                      .count = workload->experts,
+                                      .per_token = workload->active,
+                                      .chosen = job->chosen,
+                                      .weights = job->weights};
+    size_t bytes = 0;
+    require(workload->active
+                ? swiglu_experts_workspace_bytes(&state->experts, &state->batch, &bytes)
+                : swiglu_layer_workspace_bytes(state->layers[0], &state->batch, &bytes));
+    state->batch.workspace = allocate_resident(bytes, 1);
+    state->batch.workspace_bytes = bytes;
+}
+
+static void run(void *arg, size_t copy) {
+    struct state *state = arg;
+    state->experts.layers = state->layers + copy * state->workload->experts;
+    state->batch.threads = state->workload->threads;
+    require(state->workload->active ? swiglu_experts_run(&state->experts, &state->batch)
+                                    : swiglu_layer_run(state->layers[copy], &state->batch));
+}
+
+static void unload(void *arg) {
+    struct state *state = arg;
+    for (size_t i = 0; i < state->workload->copies * state->workload->experts; i++)
+        swiglu_layer_destroy(state->layers[i]);
+    free(state->batch.workspace);
+    free(state->memory);
+    free(state->layers);
+    free(state);
+}
+
+const struct engine_family library_family = {
+    .name = "swiglu",
+    .engines = {{"borrowed", false, false, load, prepare, run, unload},
+                {"borrowed-int8", false, true, load, prepare, run, unload},
+                {"packed", true, false, load, prepare, run, unload},
+                {"packed-int8", true, true, load, prepare, run, unload}}};

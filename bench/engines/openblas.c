@@ -1,0 +1,19 @@
+#include "blas.h"
+#include "engines/engines.h"
+#include "engines/sgemm_layer.h"
+
+static void product(const struct matrix_stack *shape, const void *weights, size_t tokens,
+                    const float *x, float *y) {
+    blas_multiply("NT", tokens, shape->rows, shape->columns, x, weights, 0, y);
+}
+
+static void *load(const struct engine *engine, const struct workload *workload,
+                  struct packing *packing) {
+    (void)engine;
+    return sgemm_layer_load(workload, packing, product);
+}
+
+const struct engine_family openblas_family = {
+    .name = "openblas",
+    .engines = {{"openblas", false, false, load, sgemm_layer_prepare, sgemm_layer_run,
+                 sgemm_layer_unload}}};

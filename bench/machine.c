@@ -1,0 +1,64 @@
+#include "machine.h"
+
+#include "blas.h"
+#include "ceilings.h"
+#include "engines/engines.h"
+#include "report.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/utsname.h>
+
+enum { NAME_BYTES = 256 };
+
+/* Arm's /proc/cpuinfo has no model name, so there the architecture stands in. */
+static void find_cpu_name(char name[NAME_BYTES]) {
+    struct utsname system = {0};
+    uname(&system);
+    snprintf(name, NAME_BYTES, "%s", system.machine);
+    FILE *file = fopen("/proc/cpuinfo", "r");
+    if (!file) return;
+    char line[NAME_BYTES];
+    while (fgets(line, sizeof line, file) && sscanf(line, "model name : %255[^\n]", name) != 1) {
+    }
+    fclose(file);
+}
+
+static void report_peers(cJSON *machine) {
+    cJSON *peers = cJSON_AddObjectToObject(machine, "peers");
+    for (const struct engine_family *const *family = engine_families(); *family; family++) {
+        if (!(*family)->describe) continue;
+        const char *description = (*family)->describe();
+        cJSON_AddStringToObject(peers, (*family)->name, description);
+        report_line("Peer:    %s", description);
+    }
+}
+
+static void report_ceilings(const struct options *options, cJSON *machine) {
+    report_progress("measuring the machine's limits");
+    struct ceilings limits = race_with_ceilings(options, NULL, 0);
+    cJSON_AddNumberToObject(machine, "read_gb_per_second", limits.read_bytes / 1e9);
+    cJSON_AddNumberToObject(machine, "f32_peak_gflops", limits.f32_operations / 1e9);
+    cJSON_AddNumberToObject(machine, "int8_peak_gops", limits.int8_operations / 1e9);
+    report_line("Limits:  reading memory %.1f GB/s, f32 FMA %.0f GFLOP/s, int8 %.0f GOP/s",
+                limits.read_bytes / 1e9, limits.f32_operations / 1e9, limits.int8_operations / 1e9);
+}
+
+void report_machine(const struct options *options) {
+    char cpu[NAME_BYTES];
+    find_cpu_name(cpu);
+    cJSON *machine = cJSON_CreateObject();
+    cJSON_AddStringToObject(machine, "cpu", cpu);
+    cJSON_AddStringToObject(machine, "isa", swiglu_isa());
+    cJSON_AddNumberToObject(machine, "threads", options->threads);
+    cJSON_AddStringToObject(machine, "compiler", BENCH_COMPILER);
+    cJSON_AddNumberToObject(machine, "rotate_bytes", (double)options->rotate_bytes);
+    report_line("swiglu %s, built with %s", SWIGLU_VERSION, BENCH_COMPILER);
+    report_line("CPU:     %s; instruction set %s; %d thread%s", cpu, swiglu_isa(), options->threads,
+                options->threads == 1 ? "" : "s");
+    blas_use_threads(options->threads);
+    report_blas(machine);
+    report_peers(machine);
+    report_ceilings(options, machine);
+    report_object("machine", machine);
+}

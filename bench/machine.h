@@ -1,0 +1,11 @@
+/* What the figures were measured on. */
+#ifndef BENCH_MACHINE_H
+#define BENCH_MACHINE_H
+
+#include "options.h"
+
+/* Reports the CPU, the BLAS, the peers and the limits, and warns of what would spoil the figures.
+ * Call it once, before any timing. */
+void report_machine(const struct options *options);
+
+#endif

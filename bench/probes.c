@@ -1,0 +1,107 @@
+#include "probes.h"
+
+#include <stdint.h>
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#define IN_REGISTER "+v"
+#elif defined __aarch64__
+#include <arm_neon.h>
+#define IN_REGISTER "+w"
+#else
+#define IN_REGISTER "+m"
+#endif
+
+/* CHAINS independent sums cover latency times issue width, and still fit in the registers. */
+#ifdef __AVX512F__
+enum { VECTOR_BYTES = 64, CHAINS = 20 };
+#elif defined __AVX2__
+enum { VECTOR_BYTES = 32, CHAINS = 12 };
+#elif defined __aarch64__
+enum { VECTOR_BYTES = 16, CHAINS = 24 };
+#else
+enum { VECTOR_BYTES = 16, CHAINS = 12 };
+#endif
+enum { ITERATIONS = 100000, PREFETCH_BYTES = 1024 };
+
+typedef float floats __attribute__((vector_size(VECTOR_BYTES)));
+typedef int32_t ints __attribute__((vector_size(VECTOR_BYTES), may_alias));
+typedef uint16_t shorts __attribute__((vector_size(VECTOR_BYTES)));
+
+/* Makes the compiler forget a value, so that it can neither hoist, merge nor drop the work. */
+#define HIDE(vector) __asm__ volatile("" : IN_REGISTER(vector))
+
+/* The cheapest way to multiply a vector of bytes and add the products to a sum. */
+static inline ints multiply_add_bytes(ints sum, ints a, ints b) {
+#ifdef __AVX512VNNI__
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#elif defined __AVXVNNI__
+    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
+#elif defined __AVX512BW__
+    return (ints)((shorts)sum + (shorts)_mm512_maddubs_epi16((__m512i)a, (__m512i)b));
+#elif defined __AVX2__
+    return (ints)((shorts)sum + (shorts)_mm256_maddubs_epi16((__m256i)a, (__m256i)b));
+#elif defined __ARM_FEATURE_DOTPROD
+    return (ints)vdotq_s32((int32x4_t)sum, (int8x16_t)a, (int8x16_t)b);
+#elif defined __aarch64__
+    int16x8_t low = vmlal_s8((int16x8_t)sum, vget_low_s8((int8x16_t)a), vget_low_s8((int8x16_t)b));
+    return (ints)vmlal_high_s8(low, (int8x16_t)a, (int8x16_t)b);
+#else
+    /* Without a byte product, each half of the bytes takes a 16-bit one. */
+    shorts low = (shorts)sum + (shorts)a * (shorts)b;
+    HIDE(a);
+    return (ints)(low + (shorts)a * (shorts)b);
+#endif
+}
+
+static double multiply_f32(void) {
+    floats sums[CHAINS] = {0}, a = (floats){0} + 0.7F, b = (floats){0} + 1.3F;
+    HIDE(b);
+    for (int i = 0; i < ITERATIONS; i++) {
+#pragma GCC unroll 32
+        for (int chain = 0; chain < CHAINS; chain++) {
+            HIDE(a);
+            floats sum = sums[chain] + a * b;
+            HIDE(sum);
+            sums[chain] = sum;
+        }
+    }
+    return 2.0 * ITERATIONS * CHAINS * VECTOR_BYTES / sizeof(float);
+}
+
+static double multiply_int8(void) {
+    ints sums[CHAINS] = {0}, a = (ints){0} + 0x01020304, b = (ints){0} + 0x05060708;
+    HIDE(b);
+    for (int i = 0; i < ITERATIONS; i++) {
+#pragma GCC unroll 32
+        for (int chain = 0; chain < CHAINS; chain++) {
+            HIDE(a);
+            ints sum = multiply_add_bytes(sums[chain], a, b);
+            HIDE(sum);
+            sums[chain] = sum;
+        }
+    }
+    return 2.0 * ITERATIONS * CHAINS * VECTOR_BYTES;
+}
+
+static void read_streams(const char *memory, size_t bytes, size_t streams, bool prefetch) {
+    size_t length = bytes / streams;
+    for (size_t offset = 0; offset < length; offset += CACHE_LINE_BYTES) {
+        for (size_t stream = 0; stream < streams; stream++) {
+            const char *line = memory + stream * length + offset;
+            if (prefetch && offset + PREFETCH_BYTES < length)
+                __builtin_prefetch(line + PREFETCH_BYTES);
+            for (size_t i = 0; i < CACHE_LINE_BYTES / VECTOR_BYTES; i++) {
+                ints loaded = ((const ints *)line)[i];
+                HIDE(loaded);
+            }
+        }
+    }
+}
+
+const struct probes PROBES = {.isa = PROBES_ISA,
+                              .read = read_streams,
+                              .multiply_f32 = multiply_f32,
+                              .multiply_int8 = multiply_int8};

@@ -1,0 +1,23 @@
+/* Loops that run as fast as one part of the machine can. probes.c is compiled once for each
+ * instruction set. They share no code with the library, so its faults cannot lower its limits. */
+#ifndef BENCH_PROBES_H
+#define BENCH_PROBES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { CACHE_LINE_BYTES = 64 };
+
+struct probes {
+    const char *isa;
+    /* Reads `streams` equal runs of whole cache lines side by side. */
+    void (*read)(const char *memory, size_t bytes, size_t streams, bool prefetch);
+    /* Each returns the operations that it did; a multiply-add counts as two. */
+    double (*multiply_f32)(void);
+    double (*multiply_int8)(void);
+};
+
+extern const struct probes probes_portable, probes_avx2, probes_avx2_vnni, probes_avx512,
+    probes_avx512_vnni, probes_neon, probes_neon_dot;
+
+#endif

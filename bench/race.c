@@ -1,0 +1,84 @@
+#include "race.h"
+
+#include "support.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <time.h>
+
+/* Short calls are timed in runs of about this length, as an engine would make them. */
+static const double sample_seconds = 2e-3;
+
+/* A first call that takes this long hides its own warm-up, and is too dear to throw away. */
+static const double long_call_seconds = 0.25;
+
+struct record {
+    size_t calls_per_sample;
+    size_t count;
+    double samples[MAX_ROUNDS];
+};
+
+static double time_calls(const struct contender *contender, size_t calls) {
+    double start = now();
+    for (size_t i = 0; i < calls; i++) contender->run(contender->state);
+    double seconds = (now() - start) / (double)calls;
+    /* OpenBLAS's own workers spin for about 0.1 s, and would slow whoever comes next. */
+    if (contender->leaves_spinners) nanosleep(&(struct timespec){.tv_nsec = 150000000}, NULL);
+    return seconds;
+}
+
+static void warm_up(const struct contender *contender, struct record *record) {
+    double seconds = time_calls(contender, 1);
+    if (seconds >= long_call_seconds) record->samples[record->count++] = seconds;
+    if (seconds < sample_seconds) seconds = time_calls(contender, 4);
+    record->calls_per_sample = 1 + (size_t)(sample_seconds / (seconds + 1e-8));
+}
+
+static void shuffle(size_t *order, size_t count, uint64_t *random) {
+    for (size_t i = 0; i < count; i++) {
+        size_t j = next_random(random) % (i + 1);
+        order[i] = order[j];
+        order[j] = i;
+    }
+}
+
+static int ascending(const void *a, const void *b) {
+    double left = *(const double *)a, right = *(const double *)b;
+    return (left > right) - (left < right);
+}
+
+static double quantile(const struct record *sorted, double share) {
+    double place = share * (double)(sorted->count - 1);
+    size_t below = (size_t)place, above = smaller(below + 1, sorted->count - 1);
+    double gap = sorted->samples[above] - sorted->samples[below];
+    return sorted->samples[below] + (place - (double)below) * gap;
+}
+
+static void summarise(struct record *record, struct contender *contender) {
+    qsort(record->samples, record->count, sizeof(double), ascending);
+    contender->seconds = quantile(record, 0.5);
+    contender->spread = (quantile(record, 0.75) - quantile(record, 0.25)) / contender->seconds;
+    contender->rounds = record->count;
+}
+
+void race(const struct options *options, struct contender *contenders, size_t count) {
+    assert(count <= MAX_CONTENDERS && options->rounds <= MAX_ROUNDS);
+    struct record *records = allocate(count, sizeof *records);
+    for (size_t i = 0; i < count; i++) warm_up(&contenders[i], &records[i]);
+
+    size_t order[MAX_CONTENDERS] = {0};
+    uint64_t random = 1;
+    double deadline = now() + options->seconds * (double)count;
+    for (size_t round = 0; round < MAX_ROUNDS; round++) {
+        if (round >= options->rounds && now() >= deadline) break;
+        shuffle(order, count, &random);
+        for (size_t i = 0; i < count; i++) {
+            struct record *record = &records[order[i]];
+            if (record->count > round) continue;
+            record->samples[record->count++] =
+                time_calls(&contenders[order[i]], record->calls_per_sample);
+        }
+    }
+    for (size_t i = 0; i < count; i++) summarise(&records[i], &contenders[i]);
+    free(records);
+}

@@ -1,0 +1,139 @@
+#include "report.h"
+
+#include "support.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { CELL_BYTES = 128, MESSAGE_BYTES = 1024 };
+
+static struct {
+    bool json, progress_showing;
+    cJSON *document, *rows;
+    const struct column *columns;
+} report;
+
+static void *allocate_for_json(size_t bytes) { return allocate(bytes, 1); }
+
+static void erase_progress(void) {
+    if (report.progress_showing) fputs("\r\033[K", stderr);
+    report.progress_showing = false;
+}
+
+static FILE *for_people(void) {
+    erase_progress();
+    return report.json ? stderr : stdout;
+}
+
+static cJSON *top_level_array(const char *key) {
+    cJSON *array = cJSON_GetObjectItemCaseSensitive(report.document, key);
+    return array ? array : cJSON_AddArrayToObject(report.document, key);
+}
+
+void report_begin(bool json) {
+    cJSON_InitHooks(&(cJSON_Hooks){.malloc_fn = allocate_for_json, .free_fn = free});
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    report.json = json;
+    report.document = cJSON_CreateObject();
+    cJSON_AddStringToObject(report.document, "version", SWIGLU_VERSION);
+    top_level_array("warnings");
+}
+
+void report_end(void) {
+    erase_progress();
+    if (report.json) {
+        char *text = cJSON_Print(report.document);
+        puts(text);
+        free(text);
+    }
+    cJSON_Delete(report.document);
+    if (fflush(stdout) || ferror(stdout)) die("could not write to standard output");
+}
+
+void report_object(const char *key, cJSON *object) {
+    cJSON_AddItemToObject(report.document, key, object);
+}
+
+void report_line(const char *format, ...) {
+    FILE *out = for_people();
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(out, format, arguments);
+    va_end(arguments);
+    fputc('\n', out);
+}
+
+void report_warning(const char *format, ...) {
+    char message[MESSAGE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    erase_progress();
+    fprintf(stderr, "Warning: %s\n", message);
+    cJSON_AddItemToArray(top_level_array("warnings"), cJSON_CreateString(message));
+}
+
+void report_progress(const char *format, ...) {
+    if (!isatty(STDERR_FILENO)) return;
+    erase_progress();
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    fputs(" ...", stderr);
+    report.progress_showing = true;
+}
+
+static void print_cell(FILE *out, const struct column *column, const char *text) {
+    int width = (int)strlen(column->heading);
+    if (column->width > width) width = column->width;
+    bool is_last = !column[1].key;
+    if (column->format == AS_TEXT) width = is_last ? 0 : -width;
+    fprintf(out, "%*s%s", width, text, is_last ? "\n" : "  ");
+}
+
+void report_table(const char *key, const struct column *columns, const char *title_format, ...) {
+    report.rows = top_level_array(key);
+    report.columns = columns;
+    FILE *out = for_people();
+    va_list arguments;
+    va_start(arguments, title_format);
+    fputc('\n', out);
+    vfprintf(out, title_format, arguments);
+    fputc('\n', out);
+    va_end(arguments);
+    for (const struct column *column = columns; column->key; column++)
+        print_cell(out, column, column->heading);
+}
+
+static int decimals_for_three_digits(double value) {
+    if (value == 0 || !isfinite(value) || fabs(value) >= 100) return 0;
+    return (int)fmin(2 - floor(log10(fabs(value))), 6);
+}
+
+static void format_number(char text[CELL_BYTES], column_format format, double value) {
+    if (format == AS_MEGABYTES) value /= 1e6;
+    switch (format) {
+    case AS_COUNT: snprintf(text, CELL_BYTES, "%.0f", value); break;
+    case AS_PERCENT: snprintf(text, CELL_BYTES, "%.*f%%", fabs(value) < 0.0995, 100 * value); break;
+    case AS_RATIO: snprintf(text, CELL_BYTES, "%.2fx", value); break;
+    case AS_ERROR: snprintf(text, CELL_BYTES, "%.1e", value); break;
+    default: snprintf(text, CELL_BYTES, "%.*f", decimals_for_three_digits(value), value);
+    }
+}
+
+void report_row(cJSON *row) {
+    FILE *out = for_people();
+    for (const struct column *column = report.columns; column->key; column++) {
+        const cJSON *item = cJSON_GetObjectItemCaseSensitive(row, column->key);
+        char number[CELL_BYTES] = "-";
+        if (cJSON_IsNumber(item)) format_number(number, column->format, item->valuedouble);
+        print_cell(out, column, cJSON_IsString(item) ? item->valuestring : number);
+    }
+    cJSON_AddItemToArray(report.rows, row);
+}

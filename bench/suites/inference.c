@@ -1,0 +1,198 @@
+/* The inference layer and the mixture of experts, against the peers. */
+#include "suites/suites.h"
+
+#include "blas.h"
+#include "engines/engines.h"
+#include "engines/trial.h"
+#include "engines/workload.h"
+#include "rows.h"
+#include "support.h"
+
+#include <string.h>
+
+static const struct column columns[] = {TOKENS_COLUMN,
+                                        CONTENDER_COLUMN(13),
+                                        TIMING_COLUMNS,
+                                        RATE_COLUMNS,
+                                        {"speedup_over_best_peer", "vs peer", AS_RATIO, 0},
+                                        ERROR_COLUMN,
+                                        {"pack_ms", "pack ms", AS_NUMBER, 0},
+                                        {0}};
+
+/* One batch size: the entrants whose results were right, and their times. */
+struct cell {
+    size_t count;
+    const struct entrant *entrants[MAX_CONTENDERS];
+    struct contender timed[MAX_CONTENDERS];
+    double errors[MAX_CONTENDERS];
+    struct ceilings ceilings;
+};
+
+static size_t load_entrants(const struct options *options, struct trial *trial,
+                            struct entrant *entrants) {
+    size_t count = 0;
+    for (const struct engine_family *const *family = engine_families(); *family; family++) {
+        bool is_peer = *family != &library_family;
+        for (const struct engine *engine = (*family)->engines; engine->name; engine++) {
+            if (!is_selected(options, engine->name) && !(is_peer && is_selected(options, "peers")))
+                continue;
+            report_progress("loading %s", engine->name);
+            struct entrant *next = &entrants[count];
+            *next = (struct entrant){.engine = engine, .is_peer = is_peer, .trial = trial};
+            next->state = engine->load(engine, trial->workload, &next->packing);
+            count += next->state != NULL;
+        }
+    }
+    return count;
+}
+
+/* The fastest peer's place in the cell, or the cell's count if there is none. */
+static size_t best_peer(const struct cell *cell, bool may_pack) {
+    size_t best = cell->count;
+    for (size_t i = 0; i < cell->count; i++) {
+        const struct entrant *entrant = cell->entrants[i];
+        if (!entrant->is_peer || (entrant->engine->packs && !may_pack)) continue;
+        if (best == cell->count || cell->timed[i].seconds < cell->timed[best].seconds) best = i;
+    }
+    return best;
+}
+
+static void add_comparisons(cJSON *row, const struct cell *cell, double seconds) {
+    size_t best = best_peer(cell, true), unpacked = best_peer(cell, false);
+    if (best < cell->count) {
+        cJSON_AddStringToObject(row, "best_peer", cell->entrants[best]->engine->name);
+        cJSON_AddNumberToObject(row, "speedup_over_best_peer", cell->timed[best].seconds / seconds);
+    }
+    if (unpacked < cell->count)
+        cJSON_AddNumberToObject(row, "speedup_over_best_unpacked_peer",
+                                cell->timed[unpacked].seconds / seconds);
+}
+
+static struct work work_of(const struct entrant *entrant) {
+    const struct trial *trial = entrant->trial;
+    const struct workload *workload = trial->workload;
+    swiglu_counts counts;
+    size_t products = trial->job.tokens * (workload->active ? workload->active : 1);
+    require(swiglu_count(&workload->config, products, &counts));
+    return (struct work){.bytes =
+                             (double)(trial_layers_read(trial) * workload_layer_bytes(workload)),
+                         .operations = (double)counts.forward_flops,
+                         .int8 = entrant->is_peer ? has_quantised_matrix(workload)
+                                                  : entrant->engine->int8_activations};
+}
+
+static void report_entrant(const struct cell *cell, size_t index) {
+    const struct entrant *entrant = cell->entrants[index];
+    const struct workload *workload = entrant->trial->workload;
+    size_t tokens = entrant->trial->job.tokens;
+    struct work work = work_of(entrant);
+    cJSON *row = new_row(entrant->engine->name, &workload->config, tokens, workload->threads);
+    cJSON_AddStringToObject(row, "type", workload_type_name(workload));
+    if (workload->active) {
+        cJSON_AddNumberToObject(row, "experts", (double)workload->experts);
+        cJSON_AddNumberToObject(row, "active_experts", (double)workload->active);
+    }
+    cJSON_AddBoolToObject(row, "peer", entrant->is_peer);
+    cJSON_AddBoolToObject(row, "packed", entrant->engine->packs);
+    cJSON_AddBoolToObject(row, "int8_activations", work.int8);
+    add_timing(row, &cell->timed[index]);
+    add_rates(row, &cell->timed[index], tokens, work, cell->ceilings);
+    add_comparisons(row, cell, cell->timed[index].seconds);
+    cJSON_AddNumberToObject(row, "error", cell->errors[index]);
+    cJSON_AddNumberToObject(row, "weight_bytes",
+                            (double)(workload->experts * workload_layer_bytes(workload)));
+    if (entrant->engine->packs) {
+        cJSON_AddNumberToObject(row, "packed_bytes", (double)entrant->packing.bytes);
+        cJSON_AddNumberToObject(row, "pack_ms", 1e3 * entrant->packing.seconds);
+    }
+    report_row(row);
+}
+
+static bool time_cell(const struct options *options, struct entrant *entrants, size_t count) {
+    bool all_right = true;
+    struct cell cell = {0};
+    for (struct entrant *entrant = entrants; entrant < entrants + count; entrant++) {
+        const char *name = entrant->engine->name;
+        double error = prepare_and_check(entrant);
+        if (!check_error(name, error, entrant_tolerance(entrant))) {
+            all_right &= entrant->is_peer;
+            continue;
+        }
+        cell.entrants[cell.count] = entrant;
+        cell.errors[cell.count] = error;
+        cell.timed[cell.count++] =
+            (struct contender){.run = run_entrant,
+                               .state = entrant,
+                               .leaves_spinners = !strcmp(name, "openblas") && blas_has_own_pool()};
+    }
+    cell.ceilings = race_with_ceilings(options, cell.timed, cell.count);
+    for (size_t i = 0; i < cell.count; i++) report_entrant(&cell, i);
+    return all_right;
+}
+
+static void start_table(const struct workload *workload) {
+    const char *type = workload_type_name(workload);
+    size_t d_model = workload->config.d_model, d_hidden = workload->config.d_hidden;
+    if (workload->active)
+        report_table("experts", columns, "Experts: %zu of %zu x %zu, %zu active, %s",
+                     workload->experts, d_model, d_hidden, workload->active, type);
+    else
+        report_table("inference", columns, "Inference: %zu x %zu, %s", d_model, d_hidden, type);
+}
+
+/* Frees the workload. */
+static bool time_workload(const struct options *options, struct workload workload,
+                          struct number_list tokens) {
+    struct trial trial = new_trial(&workload, list_max(&tokens));
+    struct entrant entrants[MAX_CONTENDERS];
+    size_t count = load_entrants(options, &trial, entrants);
+    if (count)
+        start_table(&workload);
+    else
+        report_warning("no contender that --only names is built in and runs %s",
+                       workload_type_name(&workload));
+
+    bool all_right = true;
+    for (size_t i = 0; count && i < tokens.count; i++) {
+        trial.job.tokens = tokens.values[i];
+        report_progress("timing %zu tokens", trial.job.tokens);
+        all_right &= time_cell(options, entrants, count);
+    }
+    for (size_t i = 0; i < count; i++) entrants[i].engine->unload(entrants[i].state);
+    free_trial(&trial);
+    free_workload(&workload);
+    return all_right;
+}
+
+bool time_inference(const struct options *options, const swiglu_config *config,
+                    const swiglu_layer_desc *desc) {
+    return time_workload(options, new_workload(options, config, desc, 1, 0),
+                         tokens_or_default(options));
+}
+
+static bool time_types(const struct options *options, const swiglu_config *config,
+                       struct number_list types, struct number_list tokens, size_t experts,
+                       size_t active) {
+    bool all_right = true;
+    for (size_t i = 0; i < types.count; i++) {
+        swiglu_type type = (swiglu_type)types.values[i];
+        if (!type_fits(config, type)) continue;
+        report_progress("making %s weights", swiglu_describe_type(type).name);
+        struct workload workload = synthetic_workload(options, config, type, experts, active);
+        all_right &= time_workload(options, workload, tokens);
+    }
+    return all_right;
+}
+
+bool inference_suite(const struct options *options, const swiglu_config *config) {
+    struct number_list types =
+        list_or(options->types, (struct number_list){3, {SWIGLU_F32, SWIGLU_BF16, SWIGLU_Q4_K}});
+    return time_types(options, config, types, tokens_or_default(options), 1, 0);
+}
+
+bool experts_suite(const struct options *options, const swiglu_config *config) {
+    struct number_list types =
+        list_or(options->types, (struct number_list){2, {SWIGLU_Q4_K, SWIGLU_Q8_0}});
+    struct number_list tokens = list_or(options->tokens, (struct number_list){3, {1, 16, 512}});
+    return time_types(options, config, types, tokens, options->experts, options->active_experts);
+}

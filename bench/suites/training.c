@@ -1,0 +1,134 @@
+/* What the parts of a training step cost: each GEMM, recomputing, gating and the monitor. */
+#include "suites/suites.h"
+
+#include "support.h"
+#include "training/heat.h"
+
+/* One table: the same recipes at each batch size. */
+struct comparison {
+    const char *key, *title;
+    const struct column *columns;
+    const struct recipe *recipes; /* up to a null name */
+    bool honours_only;
+    struct number_list tokens;
+    void (*compare)(cJSON *row, const struct heat *heat, size_t index);
+};
+
+static bool run_comparison(const struct options *options, const swiglu_config *config,
+                           const struct comparison *comparison) {
+    struct recipe recipes[MAX_CONTENDERS];
+    size_t count = 0;
+    for (const struct recipe *recipe = comparison->recipes; recipe->name; recipe++)
+        if (is_available(recipe) &&
+            (!comparison->honours_only || is_selected(options, recipe->name)))
+            recipes[count++] = *recipe;
+    if (!count) {
+        report_warning("no contender that --only names is built in and trains");
+        return true;
+    }
+
+    struct number_list tokens = list_or(options->tokens, comparison->tokens);
+    struct problem *problem =
+        new_problem(config->d_model, config->d_hidden, list_max(&tokens), options->rotate_bytes);
+    report_table(comparison->key, comparison->columns, "%s: %zu x %zu", comparison->title,
+                 config->d_model, config->d_hidden);
+    bool all_right = true;
+    for (size_t t = 0; t < tokens.count; t++) {
+        struct heat heat;
+        bool right = run_heat(options, problem, tokens.values[t], recipes, count, &heat);
+        for (size_t i = 0; right && i < count; i++) {
+            cJSON *row = heat_row(&heat, i);
+            comparison->compare(row, &heat, i);
+            report_row(row);
+        }
+        free_heat(&heat);
+        all_right &= right;
+    }
+    free_problem(problem);
+    return all_right;
+}
+
+/* Adds this step's time over that of the step with the same GEMM, this part and no extras. */
+static void add_time_over(cJSON *row, const char *key, const struct heat *heat, size_t index,
+                          step_part part) {
+    for (size_t i = 0; i < heat->count; i++) {
+        const struct recipe *other = &heat->steps[i]->recipe;
+        if (i != index && other->gemm == heat->steps[index]->recipe.gemm && other->part == part &&
+            !other->recompute && !other->monitor)
+            cJSON_AddNumberToObject(row, key, heat->timed[index].seconds / heat->timed[i].seconds);
+    }
+}
+
+static void compare_training(cJSON *row, const struct heat *heat, size_t index) {
+    if (heat->steps[index]->recipe.recompute)
+        add_time_over(row, "time_over_saved", heat, index, WHOLE_LAYER);
+    else
+        add_time_over(row, "time_over_products", heat, index, PRODUCTS_ONLY);
+}
+
+bool training_suite(const struct options *options, const swiglu_config *config) {
+    static const struct column columns[] = {TOKENS_COLUMN,
+                                            CONTENDER_COLUMN(17),
+                                            TIMING_COLUMNS,
+                                            RATE_COLUMNS,
+                                            MEMORY_COLUMN,
+                                            {"time_over_products", "/products", AS_RATIO, 0},
+                                            {"time_over_saved", "/saved", AS_RATIO, 0},
+                                            ERROR_COLUMN,
+                                            {0}};
+    return run_comparison(options, config,
+                          &(struct comparison){.key = "training",
+                                               .title = "Training, forward + backward",
+                                               .columns = columns,
+                                               .recipes = training_recipes,
+                                               .honours_only = true,
+                                               .tokens = {3, {64, 512, 4096}},
+                                               .compare = compare_training});
+}
+
+static void compare_gating(cJSON *row, const struct heat *heat, size_t index) {
+    add_time_over(row, "share_of_forward", heat, index, WHOLE_LAYER);
+}
+
+bool gating_suite(const struct options *options, const swiglu_config *config) {
+    static const struct column columns[] = {TOKENS_COLUMN,
+                                            CONTENDER_COLUMN(0),
+                                            TIMING_COLUMNS,
+                                            {"share_of_forward", "of forward", AS_PERCENT, 0},
+                                            {0}};
+    static const struct recipe recipes[] = {
+        {.name = "forward"}, {.name = "gating", .part = GATING_ONLY}, {0}};
+    return run_comparison(options, config,
+                          &(struct comparison){.key = "gating",
+                                               .title = "The gating pass's share of a forward",
+                                               .columns = columns,
+                                               .recipes = recipes,
+                                               .tokens = {3, {1, 16, 512}},
+                                               .compare = compare_gating});
+}
+
+static void compare_monitor(cJSON *row, const struct heat *heat, size_t index) {
+    add_time_over(row, "time_over_unmonitored", heat, index, WHOLE_LAYER);
+}
+
+bool monitor_suite(const struct options *options, const swiglu_config *config) {
+    static const struct column columns[] = {
+        TOKENS_COLUMN,
+        CONTENDER_COLUMN(15),
+        TIMING_COLUMNS,
+        {"time_over_unmonitored", "time/unmonitored", AS_RATIO, 0},
+        {0}};
+    static const struct recipe recipes[] = {
+        {.name = "blas", .gemm = SWIGLU_GEMM_BLAS},
+        {.name = "blas-monitor", .gemm = SWIGLU_GEMM_BLAS, .monitor = true},
+        {.name = "builtin", .gemm = SWIGLU_GEMM_BUILTIN},
+        {.name = "builtin-monitor", .gemm = SWIGLU_GEMM_BUILTIN, .monitor = true},
+        {0}};
+    return run_comparison(options, config,
+                          &(struct comparison){.key = "monitor_cost",
+                                               .title = "The monitor's cost to a forward",
+                                               .columns = columns,
+                                               .recipes = recipes,
+                                               .tokens = {2, {64, 512}},
+                                               .compare = compare_monitor});
+}
