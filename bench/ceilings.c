@@ -4,11 +4,15 @@
 #include "support.h"
 
 #include <assert.h>
+#include <stdlib.h>
 #include <string.h>
 
-/* A multiple of 3, 4, 6, 8 and 16 lines, but not of a page: streams that start a power of two
+/* A multiple of every stream count's lines, but not of a page: streams that start a power of two
  * apart would compete for cache sets and memory banks. */
-enum { SHARE_UNIT_BYTES = 48 * 67 * CACHE_LINE_BYTES, LEAST_READ_BYTES = 64000000 };
+enum { SHARE_UNIT_BYTES = 24 * 67 * CACHE_LINE_BYTES, LEAST_READ_BYTES = 64000000 };
+
+/* Which pattern reads fastest varies from moment to moment, so each cell races the best few. */
+enum { READERS = 3, F32_PROBE = READERS, INT8_PROBE, PROBES };
 
 struct read_pattern {
     size_t streams;
@@ -22,7 +26,7 @@ static struct {
     char *memory;
     size_t share_bytes; /* what one thread reads in one call */
     size_t slices, turn;
-    struct read_pattern best;
+    struct contender readers[READERS];
 } machine;
 
 static const struct probes *probes_for(const char *isa) {
@@ -61,18 +65,22 @@ static void read_next_slice(void *pattern) {
     machine.turn++;
 }
 
-static struct read_pattern fastest_pattern(const struct options *options) {
-    struct read_pattern patterns[] = {{1, false}, {2, false},  {3, false}, {4, false}, {6, false},
-                                      {8, false}, {16, false}, {1, true},  {2, true},  {3, true},
-                                      {4, true},  {6, true},   {8, true},  {16, true}};
+static int fastest_first(const void *a, const void *b) {
+    double left = ((const struct contender *)a)->seconds,
+           right = ((const struct contender *)b)->seconds;
+    return (left > right) - (left < right);
+}
+
+static void choose_readers(const struct options *options) {
+    static struct read_pattern patterns[] = {{1, false}, {2, false}, {3, false}, {4, false},
+                                             {6, false}, {8, false}, {1, true},  {2, true},
+                                             {3, true},  {4, true},  {6, true},  {8, true}};
     struct contender readers[COUNT_OF(patterns)];
     for (size_t i = 0; i < COUNT_OF(patterns); i++)
         readers[i] = (struct contender){.run = read_next_slice, .state = &patterns[i]};
     race(&(struct options){.rounds = options->seconds > 0 ? 9 : 1}, readers, COUNT_OF(readers));
-    size_t best = 0;
-    for (size_t i = 1; i < COUNT_OF(readers); i++)
-        if (readers[i].seconds < readers[best].seconds) best = i;
-    return patterns[best];
+    qsort(readers, COUNT_OF(readers), sizeof *readers, fastest_first);
+    memcpy(machine.readers, readers, sizeof machine.readers);
 }
 
 static void set_up_reading(const struct options *options) {
@@ -85,7 +93,7 @@ static void set_up_reading(const struct options *options) {
         (total / machine.slices / (size_t)machine.threads / SHARE_UNIT_BYTES | 1) *
         SHARE_UNIT_BYTES;
     machine.memory = allocate_resident(machine.slices, slice_bytes());
-    machine.best = fastest_pattern(options);
+    choose_readers(options);
 }
 
 struct multiplier {
@@ -111,19 +119,21 @@ static void multiply(void *arg) {
 struct ceilings race_with_ceilings(const struct options *options, struct contender *contenders,
                                    size_t count) {
     if (!machine.memory) set_up_reading(options);
-    assert(options->threads == machine.threads && count + 3 <= MAX_CONTENDERS);
+    assert(options->threads == machine.threads && count + PROBES <= MAX_CONTENDERS);
     const struct probes *probes = probes_for(swiglu_isa());
     struct multiplier f32 = {.probe = probes->multiply_f32, .threads = options->threads};
     struct multiplier int8 = {.probe = probes->multiply_int8, .threads = options->threads};
-    struct contender all[MAX_CONTENDERS] = {{.run = read_next_slice, .state = &machine.best},
-                                            {.run = multiply, .state = &f32},
-                                            {.run = multiply, .state = &int8}};
-    for (size_t i = 0; i < count; i++) all[3 + i] = contenders[i];
-    race(options, all, 3 + count);
-    for (size_t i = 0; i < count; i++) contenders[i] = all[3 + i];
+    struct contender all[MAX_CONTENDERS] = {[F32_PROBE] = {.run = multiply, .state = &f32},
+                                            [INT8_PROBE] = {.run = multiply, .state = &int8}};
+    memcpy(all, machine.readers, sizeof machine.readers);
+    for (size_t i = 0; i < count; i++) all[PROBES + i] = contenders[i];
+    race(options, all, PROBES + count);
+    for (size_t i = 0; i < count; i++) contenders[i] = all[PROBES + i];
+    qsort(all, READERS, sizeof *all, fastest_first);
     return (struct ceilings){.read_bytes = (double)slice_bytes() / all[0].seconds,
-                             .f32_operations = f32.operations / all[1].seconds,
-                             .int8_operations = int8.operations / all[2].seconds};
+                             .f32_operations = f32.operations / all[F32_PROBE].seconds,
+                             .int8_operations = int8.operations / all[INT8_PROBE].seconds,
+                             .unsteadiness = all[F32_PROBE].spread};
 }
 
 double sample_f32_peak(int threads) {

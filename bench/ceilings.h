@@ -6,9 +6,10 @@
 
 struct ceilings {
     double read_bytes, f32_operations, int8_operations; /* per second, on all the threads */
+    double unsteadiness; /* the f32 probe's spread, which is near 0 on an idle machine */
 };
 
-/* race(), with three probes as further contenders. `count` may be 0. */
+/* race(), with the probes as further contenders. `count` may be 0. */
 struct ceilings race_with_ceilings(const struct options *options, struct contender *contenders,
                                    size_t count);
 

@@ -86,9 +86,12 @@ static double multiply_int8(void) {
     return 2.0 * ITERATIONS * CHAINS * VECTOR_BYTES;
 }
 
-static void read_streams(const char *memory, size_t bytes, size_t streams, bool prefetch) {
+/* Unrolled, so that each stream has a load of its own for the hardware's prefetcher to follow. */
+__attribute__((always_inline)) static inline void read_unrolled(const char *memory, size_t bytes,
+                                                                size_t streams, bool prefetch) {
     size_t length = bytes / streams;
     for (size_t offset = 0; offset < length; offset += CACHE_LINE_BYTES) {
+#pragma GCC unroll 8
         for (size_t stream = 0; stream < streams; stream++) {
             const char *line = memory + stream * length + offset;
             if (prefetch && offset + PREFETCH_BYTES < length)
@@ -98,6 +101,18 @@ static void read_streams(const char *memory, size_t bytes, size_t streams, bool 
                 HIDE(loaded);
             }
         }
+    }
+}
+
+static void read_streams(const char *memory, size_t bytes, size_t streams, bool prefetch) {
+    switch (streams) {
+    case 1: read_unrolled(memory, bytes, 1, prefetch); break;
+    case 2: read_unrolled(memory, bytes, 2, prefetch); break;
+    case 3: read_unrolled(memory, bytes, 3, prefetch); break;
+    case 4: read_unrolled(memory, bytes, 4, prefetch); break;
+    case 6: read_unrolled(memory, bytes, 6, prefetch); break;
+    case 8: read_unrolled(memory, bytes, 8, prefetch); break;
+    default: read_unrolled(memory, bytes, streams, prefetch);
     }
 }
 

@@ -6,9 +6,10 @@
 #include <dlfcn.h>
 
 /* ggml and ik_llama.cpp define the same symbols, and so do MKL and OpenBLAS. These flags keep a
- * module's symbols from the others, and make it prefer them to the program's. */
+ * module's symbols from the others, and make it prefer them to the program's. Binding is lazy
+ * because an ik_llama.cpp without flash attention names functions that it lacks. */
 static const struct engine_family *load_module(const char *path) {
-    void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_DEEPBIND);
+    void *module = dlopen(path, RTLD_LAZY | RTLD_LOCAL | RTLD_DEEPBIND);
     const struct engine_family *family = module ? dlsym(module, "bench_engine_family") : NULL;
     if (!family) die("cannot load a peer: %s", dlerror());
     return family;
