@@ -6,6 +6,7 @@
 #include "support.h"
 #include "synthetic.h"
 
+#include <assert.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -21,6 +22,7 @@ static void route(struct trial *trial, size_t tokens) {
     uint64_t random = 1;
     for (size_t i = 0; i < tokens * active; i++) {
         size_t slot = i % active;
+        assert(slot < experts);
         size_t pick = i < active ? slot : slot + next_random(&random) % (experts - slot);
         trial->first_chosen[i] = deck[pick];
         deck[pick] = deck[slot];

@@ -32,7 +32,7 @@ size_t trial_layers_read(const struct trial *trial);
 double prepare_and_check(struct entrant *entrant);
 double entrant_tolerance(const struct entrant *entrant);
 
-/* A contender's `run`. */
-void run_entrant(void *entrant);
+/* A contender's `run`, for an entrant. */
+void run_entrant(void *arg);
 
 #endif

@@ -56,8 +56,8 @@ struct step *new_step(struct problem *problem, const struct recipe *recipe, size
                       int threads, void *(*allocator)(size_t count, size_t size));
 void free_step(struct step *step);
 
-/* A contender's `run`. */
-void run_step(void *step);
+/* A contender's `run`, for a step. */
+void run_step(void *arg);
 
 /* Where the matrices of that step lie in one copy of the weights or gradients. */
 struct matrices {
