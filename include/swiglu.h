@@ -156,8 +156,8 @@ typedef struct swiglu_gating_grads {
 } swiglu_gating_grads;
 
 /* hidden = act(gate) * up, in one pass. */
-swiglu_status swiglu_gate(const swiglu_activation *activation, const swiglu_gating *gating);
-swiglu_status swiglu_gate_backward(const swiglu_activation *activation, const swiglu_gating *gating,
+swiglu_status swiglu_gate(const swiglu_activation *act, const swiglu_gating *gating);
+swiglu_status swiglu_gate_backward(const swiglu_activation *act, const swiglu_gating *gating,
                                    const swiglu_gating_grads *grads);
 
 /* ---- A batch of tokens, for levels 2 and 3 --------------------------------------------------- */
@@ -445,7 +445,7 @@ swiglu_status swiglu_layer_shard(const swiglu_config *config, const swiglu_layer
 typedef struct swiglu_experts {
     swiglu_layer *const *layers; /* [count], of one d_model, each with a down projection */
     size_t count;
-    size_t per_token;
+    size_t per_token;      /* at most 256 */
     const int32_t *chosen; /* [tokens, per_token] indices into layers; a token's must differ */
     const float *weights;  /* [tokens, per_token]. Here 0 is 0 */
 } swiglu_experts;

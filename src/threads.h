@@ -30,6 +30,9 @@ static inline size_t claim(queue *items) {
     return atomic_fetch_add_explicit(&items->next, 1, memory_order_relaxed);
 }
 
+/* Element-wise work that pays for waking a thread: about ten microseconds. */
+enum { VALUES_PER_CLAIM = 32768 };
+
 /* Calls fn(arg, begin, end) on pieces of [0, n) of `grain` each, or less at the end. */
 typedef void (*range_fn)(void *arg, size_t begin, size_t end);
 void swiglu_run_ranges(const team *workers, size_t n, size_t grain, range_fn fn, void *arg);

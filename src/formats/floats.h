@@ -1,0 +1,47 @@
+/* Packed f32, f16 and bf16: a plane for each column. bf16 keeps two columns in a 4-byte plane, from
+ * which one shift or one mask gives either. */
+#ifndef SWIGLU_FORMATS_FLOATS_H
+#define SWIGLU_FORMATS_FLOATS_H
+
+#include "formats/strip.h"
+
+/* Packs BLOCK columns. */
+INLINE void pack_floats(swiglu_type type, packing p) {
+    /* Rows are often a power of two apart, and then STRIP of them do not fit their one cache set.
+     * So each line is read once, whole, into a buffer that does. */
+    enum { RUN = CACHE_LINE };
+    for (size_t done = 0; done < BLOCK * format_of(type).block_bytes; done += RUN) {
+        _Alignas(CACHE_LINE) uint8_t lines[LANES][RUN];
+        UNROLLED for (size_t row = 0; row < LANES; row++) {
+            UNROLLED for (size_t i = 0; i < RUN; i += sizeof(vu)) {
+                v_store_bits(lines[row] + i, v_load_bits(p.from + row * p.stride + done + i));
+            }
+        }
+        __asm__("" : "+m"(lines));
+        UNROLLED for (size_t offset = 0; offset < RUN; offset += 16) {
+            vu words[4];
+            v_load_columns(lines[0] + offset, RUN, words);
+            UNROLLED for (size_t i = 0; i < 4; i++) {
+                if (type == SWIGLU_F16)
+                    put_halves(p, done + offset + 4 * i, words[i]);
+                else
+                    put_word(p, done + offset + 4 * i, words[i]);
+            }
+        }
+    }
+}
+
+/* The bytes from a strip's start to the given row of its first plane. */
+INLINE size_t float_row_offset(swiglu_type type, size_t row) {
+    return row * (type == SWIGLU_F16 ? 2 : 4);
+}
+
+/* `rows` points into the first plane of an even column, and `column` counts from there. */
+INLINE vf float_weights(swiglu_type type, const uint8_t *rows, size_t column) {
+    if (type == SWIGLU_F32) return v_load(rows + column * 4 * STRIP);
+    if (type == SWIGLU_F16) return v_load_f16(rows + column * 2 * STRIP);
+    const vu pair = v_load_bits(rows + column / 2 * 4 * STRIP);
+    return (vf)(column % 2 ? pair & 0xFFFF0000 : pair << 16);
+}
+
+#endif

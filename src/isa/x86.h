@@ -1,0 +1,31 @@
+/* What AVX2 and AVX-512 share. */
+#ifndef SWIGLU_ISA_X86_H
+#define SWIGLU_ISA_X86_H
+
+#include <immintrin.h>
+
+#include "isa/vector.h"
+
+#ifdef HAS_VNNI
+enum { DOT_IN_16_BITS = 0, DOT_SIGNED = 0 };
+#else
+enum { DOT_IN_16_BITS = 1, DOT_SIGNED = 0 };
+#endif
+
+INLINE __m128i load_128(const void *from) { return _mm_loadu_si128((const __m128i_u *)from); }
+
+INLINE uint32_t max_across_256(__m256i x) {
+    __m128i m = _mm_max_epu32(_mm256_castsi256_si128(x), _mm256_extracti128_si256(x, 1));
+    m = _mm_max_epu32(m, _mm_shuffle_epi32(m, 0x4E));
+    return (uint32_t)_mm_cvtsi128_si32(_mm_max_epu32(m, _mm_shuffle_epi32(m, 0xB1)));
+}
+
+INLINE uint32_t sum_across_256(__m256i x) {
+    __m128i s = _mm_add_epi32(_mm256_castsi256_si128(x), _mm256_extracti128_si256(x, 1));
+    s = _mm_add_epi32(s, _mm_shuffle_epi32(s, 0x4E));
+    return (uint32_t)_mm_cvtsi128_si32(_mm_add_epi32(s, _mm_shuffle_epi32(s, 0xB1)));
+}
+
+INLINE vf v_accumulate(vf a, vf b, vf c) { return v_fma(a, b, c); }
+
+#endif

@@ -1,0 +1,40 @@
+/* f32 to and from f16 and bf16. */
+#ifndef SWIGLU_KERNELS_CONVERT_H
+#define SWIGLU_KERNELS_CONVERT_H
+
+#include "isa/vector.h"
+
+INLINE vu rounded_to_bf16(vf x) {
+    const vu bits = (vu)x;
+    const vu is_nan = (vu)((vi)v_abs(x) > 0x7F800000);
+    const vu rounded = bits + 0x7FFF + (bits >> 16 & 1);
+    /* Rounding or cutting a NaN could leave an infinity, so its quiet bit is set. */
+    return ((rounded & ~is_nan) | ((bits | 0x400000) & is_nan)) >> 16;
+}
+
+INLINE void to_half_step(swiglu_type type, const float *from, uint16_t *to, size_t i, size_t n) {
+    const vf x = v_load_some(from + i, n);
+    uint16_t halves[LANES];
+    if (type == SWIGLU_F16)
+        v_store_f16(halves, x);
+    else
+        v_store_u16(halves, rounded_to_bf16(x));
+    memcpy(to + i, halves, n * sizeof *to);
+}
+
+INLINE void from_half_step(swiglu_type type, const uint8_t *from, float *to, size_t i, size_t n) {
+    uint16_t halves[LANES] = {0};
+    memcpy(halves, from + i * sizeof *halves, n * sizeof *halves);
+    v_store_some(to + i, type == SWIGLU_F16 ? v_load_f16(halves) : (vf)(v_load_u16(halves) << 16),
+                 n);
+}
+
+static void to_half(swiglu_type type, size_t n, const float *from, uint16_t *to) {
+    FOR_EACH_VECTOR(n, to_half_step, type, from, to);
+}
+
+static void from_half(swiglu_type type, size_t n, const void *from, float *to) {
+    FOR_EACH_VECTOR(n, from_half_step, type, from, to);
+}
+
+#endif
