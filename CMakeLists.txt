@@ -10,6 +10,7 @@ option(SWIGLU_OPENMP "Use OpenMP for threads" ON)
 option(SWIGLU_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SWIGLU_BENCH "Build swiglu-bench" ${PROJECT_IS_TOP_LEVEL})
 option(SWIGLU_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(SWIGLU_EMULATE_VNNI "Test the VNNI kernels on a CPU that lacks it; slow" OFF)
 option(SWIGLU_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)

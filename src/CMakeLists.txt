@@ -1,6 +1,12 @@
 # One archive, two targets: swiglu::infer links without BLAS, and swiglu::swiglu adds it.
 add_library(swiglu_infer STATIC
-  error.c)
+  arena.c check.c config.c error.c gating.c sizes.c threads.c
+  formats/decode.c formats/types.c
+  gemm/gemm.c gemm/operand.c gemm/panel.c
+  infer/experts.c infer/layer.c infer/run.c infer/shard.c infer/tile.c
+  isa/dispatch.c isa/portable.c
+  train/backward.c train/call.c train/forward.c train/fuse.c train/network.c train/pass.c
+  train/products.c train/rmsnorm.c)
 add_library(swiglu INTERFACE ../include/swiglu.h)
 add_library(swiglu::infer ALIAS swiglu_infer)
 add_library(swiglu::swiglu ALIAS swiglu)
@@ -18,6 +24,33 @@ target_compile_definitions(swiglu_infer PRIVATE _DEFAULT_SOURCE)
 # These come after a parent's flags, and so win over its -Ofast. The tiles need -O3 to stay in
 # registers, whatever the build type.
 target_compile_options(swiglu_infer PRIVATE -O3 -fno-fast-math -ffp-contract=off -fno-math-errno)
+
+# Only these files are built for more than the baseline CPU; the dispatcher picks among them.
+function(swiglu_add_isa name)
+  target_sources(swiglu_infer PRIVATE isa/${name}.c)
+  set_source_files_properties(isa/${name}.c PROPERTIES COMPILE_OPTIONS "${ARGN}")
+endfunction()
+
+include(CheckSymbolExists)
+check_symbol_exists(__x86_64__ "" SWIGLU_X86_64)
+check_symbol_exists(__aarch64__ "" SWIGLU_AARCH64)
+if(SWIGLU_X86_64)
+  set(avx2 -mavx2 -mfma -mf16c)
+  set(avx512 ${avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
+  swiglu_add_isa(avx2 ${avx2})
+  swiglu_add_isa(avx512 ${avx512})
+  if(SWIGLU_EMULATE_VNNI)
+    target_compile_definitions(swiglu_infer PRIVATE SWIGLU_EMULATE_VNNI)
+    swiglu_add_isa(avx2_vnni ${avx2})
+    swiglu_add_isa(avx512_vnni ${avx512})
+  else()
+    swiglu_add_isa(avx2_vnni ${avx2} -mavxvnni)
+    swiglu_add_isa(avx512_vnni ${avx512} -mavx512vnni)
+  endif()
+elseif(SWIGLU_AARCH64)
+  swiglu_add_isa(neon)
+  swiglu_add_isa(neon_dot -march=armv8.2-a+dotprod)
+endif()
 
 if(SWIGLU_OPENMP)
   find_package(OpenMP REQUIRED COMPONENTS C)

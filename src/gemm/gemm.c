@@ -1,0 +1,126 @@
+/* Each task takes a tile of a's rows and a range of b's, copies what it needs into its own scratch,
+ * and writes straight into c. Tasks share nothing, so a product is one fork and one join. */
+#include "gemm/gemm.h"
+
+#include "gemm/panel.h"
+
+enum {
+    /* A tile of a is half of a 1 MB L2 cache, and pays for packing each panel of b. */
+    TILE_ROWS = 256,
+    TILE_DEPTH = 2 * SLICE,
+    /* Panels that pay for copying a tile of a. */
+    PANELS_PER_COPY = 16
+};
+
+typedef struct gemm_scratch {
+    panel_scratch panel;
+    float tile[TILE_ROWS * TILE_DEPTH];
+    float edge[TILE_ROWS * PANEL]; /* stands in for c where that ends within a panel */
+} gemm_scratch;
+
+typedef struct gemm_job {
+    queue items;
+    const matrix_product *product;
+    operand b;
+    gemm_scratch *scratch;
+    size_t tile_rows, tiles, panels, ranges;
+} gemm_job;
+
+size_t swiglu_gemm_scratch_bytes(const team *workers) {
+    return workers->size * sizeof(gemm_scratch);
+}
+
+static void copy_tile(const gemm_job *job, size_t row, size_t column, size_t depth, input tile) {
+    const factor *a = &job->product->a;
+    for (size_t offset = 0; offset < depth; offset += SLICE) {
+        const size_t width = min_size(SLICE, depth - offset);
+        if (!a->transposed) {
+            const float *from = a->data + row * a->stride + column + offset;
+            put_input(&job->b, tile, 0, offset,
+                      (row_copy){tile.tokens, width, from, a->stride, NULL, 0});
+            continue;
+        }
+        float *to = float_input_at(tile, 0, offset);
+        const float *from = a->data + (column + offset) * a->stride + row;
+        active_kernels()->transpose(&(row_copy){width, tile.tokens, from, a->stride, to, SLICE});
+        if (width % 2)
+            for (size_t i = 0; i < tile.tokens; i++) to[i * SLICE + width] = 0;
+    }
+}
+
+static void multiply_at_edge(panel_product p, gemm_scratch *scratch) {
+    const kernels *k = active_kernels();
+    const row_copy out = {p.tokens, p.weights.rows, scratch->edge, PANEL, p.sums, p.sums_stride};
+    const bool add = p.add;
+    p.sums = scratch->edge;
+    p.sums_stride = PANEL;
+    p.add = false;
+    swiglu_multiply_panel(&p, &scratch->panel);
+    k->scale_rows(&out, 1, add);
+}
+
+static panel panel_at(const gemm_job *job, size_t index, size_t column) {
+    if (column >= job->b.depth) return (panel){0};
+    panel p = whole_rows(&job->b, index * PANEL, PANEL);
+    p.column = column;
+    p.depth = min_size(TILE_DEPTH, job->b.depth - column);
+    return p;
+}
+
+static void multiply_item(const gemm_job *job, size_t item, gemm_scratch *scratch) {
+    const matrix_product *whole = job->product;
+    const size_t row = item % job->tiles * job->tile_rows;
+    const size_t range = item / job->tiles;
+    const size_t first = range * job->panels / job->ranges;
+    const size_t end = (range + 1) * job->panels / job->ranges;
+    const input tile = {scratch->tile, min_size(job->tile_rows, whole->m - row)};
+    for (size_t column = 0; column < whole->k; column += TILE_DEPTH) {
+        copy_tile(job, row, column, min_size(TILE_DEPTH, whole->k - column), tile);
+        for (size_t index = first; index < end; index++) {
+            const panel_product p = {.weights = panel_at(job, index, column),
+                                     .next = index + 1 < end
+                                                 ? panel_at(job, index + 1, column)
+                                                 : panel_at(job, first, column + TILE_DEPTH),
+                                     .in = tile,
+                                     .tokens = tile.tokens,
+                                     .sums = whole->c + row * whole->c_stride + index * PANEL,
+                                     .sums_stride = whole->c_stride,
+                                     .add = whole->add || column > 0};
+            if (p.weights.rows == PANEL)
+                swiglu_multiply_panel(&p, &scratch->panel);
+            else
+                multiply_at_edge(p, scratch);
+        }
+    }
+}
+
+static void multiply_items(void *arg, size_t task) {
+    gemm_job *job = arg;
+    for (size_t item; (item = claim(&job->items)) < job->tiles * job->ranges;)
+        multiply_item(job, item, &job->scratch[task]);
+}
+
+/* Ranges long enough to pay for their copy, in a number that the threads share evenly. */
+static size_t count_ranges(size_t tiles, size_t panels, size_t threads) {
+    if (threads == 1) return 1;
+    size_t ranges = min_size(max_size(panels / PANELS_PER_COPY, 1), pieces(16 * threads, tiles));
+    while (ranges < panels && tiles * ranges < 8 * threads && tiles * ranges % threads != 0)
+        ranges++;
+    return ranges;
+}
+
+void swiglu_builtin_gemm(const matrix_product *product, const team *workers, void *scratch) {
+    enum { MULTIPLY_ADDS_PER_TASK = 1 << 18 };
+    const swiglu_matrix b = {.data = product->b.data,
+                             .row_stride_bytes = product->b.stride * sizeof(float),
+                             .transposed = product->b.transposed};
+    gemm_job job = {.product = product,
+                    .b = operand_of(&b, product->n, product->k),
+                    .scratch = scratch,
+                    .tile_rows = even_piece(product->m, TILE_ROWS),
+                    .panels = pieces(product->n, PANEL)};
+    job.tiles = pieces(product->m, job.tile_rows);
+    job.ranges = count_ranges(job.tiles, job.panels, workers->size);
+    const size_t work = times(product->m * product->n, product->k) / MULTIPLY_ADDS_PER_TASK;
+    swiglu_run_tasks(workers, min_size(job.tiles * job.ranges, work), multiply_items, &job);
+}

@@ -1,0 +1,31 @@
+/* A matrix of weights as the products see it, and packing it. */
+#ifndef SWIGLU_GEMM_OPERAND_H
+#define SWIGLU_GEMM_OPERAND_H
+
+#include "isa/table.h"
+#include "threads.h"
+
+typedef struct operand {
+    swiglu_matrix view; /* if packed, its data are strips and its stride is from strip to strip */
+    format format;
+    size_t rows, depth;
+    bool packed;
+    bool int8; /* its input is rounded to 8 bits */
+} operand;
+
+static inline operand operand_of(const swiglu_matrix *view, size_t rows, size_t depth) {
+    return (operand){.view = *view, .format = format_of(view->type), .rows = rows, .depth = depth};
+}
+
+static inline size_t packed_bytes(const operand *matrix) {
+    return times(pieces(matrix->rows, STRIP), strip_bytes(&matrix->format, matrix->depth));
+}
+
+/* Packs the strip that starts at `row`, for up to SLICE columns from `column`. */
+void swiglu_pack_slice(const operand *matrix, size_t row, size_t column, size_t depth, uint8_t *to,
+                       prefetcher *ahead);
+
+/* Packs the whole matrix into packed_bytes() at `to`, and points it there. */
+void swiglu_pack_operand(operand *matrix, uint8_t *to, const team *workers);
+
+#endif
