@@ -1,12 +1,13 @@
 # One archive, two targets: swiglu::infer links without BLAS, and swiglu::swiglu adds it.
 add_library(swiglu_infer STATIC
   arena.c check.c config.c error.c gating.c sizes.c threads.c
-  formats/decode.c formats/types.c
+  formats/decode.c formats/encode.c formats/encode_bundle.c formats/encode_q4_k.c
+  formats/encode_symmetric.c formats/types.c
   gemm/gemm.c gemm/operand.c gemm/panel.c
   infer/experts.c infer/layer.c infer/run.c infer/shard.c infer/tile.c
   isa/dispatch.c isa/portable.c
   train/backward.c train/call.c train/forward.c train/fuse.c train/network.c train/pass.c
-  train/products.c train/rmsnorm.c)
+  train/init.c train/products.c train/rmsnorm.c)
 add_library(swiglu INTERFACE ../include/swiglu.h)
 add_library(swiglu::infer ALIAS swiglu_infer)
 add_library(swiglu::swiglu ALIAS swiglu)
