@@ -25,3 +25,4 @@ else()
 endif()
 
 include(readme.cmake)
+add_subdirectory(generate)
