@@ -55,6 +55,8 @@ set_source_files_properties(machine.c PROPERTIES COMPILE_DEFINITIONS
   "BENCH_COMPILER=\"${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}\"")
 
 include(engines/peers.cmake)
+add_subdirectory(model)
+add_subdirectory(fuzz)
 
 if(SWIGLU_TESTS)
   add_subdirectory(tests)

@@ -1,4 +1,5 @@
 #include "machine.h"
+#include "model/model.h"
 #include "options.h"
 #include "report.h"
 #include "suites/suites.h"
@@ -49,7 +50,7 @@ static bool run_suites(const struct options *options) {
 int main(int argc, char **argv) {
     struct options options = parse_options(argc, argv);
     report_begin(options.json);
-    bool succeeded = run_suites(&options);
+    bool succeeded = options.model.path ? model_mode(&options) : run_suites(&options);
     report_end();
     return succeeded ? 0 : 1;
 }

@@ -1,0 +1,145 @@
+#include "parts.h"
+
+#include "json.h"
+#include "refusal.h"
+#include "text.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+path_text parts_path(const part_list *parts, const char *name) {
+    path_text path;
+    (void)snprintf(path.text, sizeof path.text, "%s%.*s", parts->folder, NAME_MAX, name);
+    return path;
+}
+
+static bool add(part_list *parts, const char *name) {
+    for (size_t i = parts->count; i-- > 0;)
+        if (strcmp(parts->names[i], name) == 0) return true;
+    if (parts->count == MAX_PARTS)
+        return REFUSE("it has more files than the limit of %d", MAX_PARTS);
+    parts->names[parts->count] = copy_text(name, strlen(name));
+    return parts->names[parts->count++] != NULL;
+}
+
+/* ---- Shards: model-00002-of-00004.safetensors ------------------------------------------------ */
+
+/* Where "-of-00004" starts, or null. `stem` is the length of what comes before the number. */
+static const char *shard_tail(const char *name, size_t *stem) {
+    for (const char *tail = strstr(name, "-of-"); tail; tail = strstr(tail + 1, "-of-")) {
+        *stem = (size_t)(tail - name);
+        while (*stem > 0 && isdigit((unsigned char)name[*stem - 1])) --*stem;
+        if (name + *stem < tail && isdigit((unsigned char)tail[4])) return tail;
+    }
+    return NULL;
+}
+
+static bool are_one_model(const char *a, const char *b) {
+    size_t a_stem = 0, b_stem = 0;
+    const char *a_tail = shard_tail(a, &a_stem), *b_tail = shard_tail(b, &b_stem);
+    return a_tail && b_tail && a_stem == b_stem && strncmp(a, b, a_stem) == 0 &&
+           strcmp(a_tail, b_tail) == 0;
+}
+
+/* Adds the models in the folder; or, given a shard, only that one's siblings. */
+static bool add_from_folder(part_list *parts, const char *shard) {
+    const path_text path = parts_path(parts, ".");
+    struct dirent **entries = NULL;
+    const int count = scandir(path.text, &entries, NULL, versionsort);
+    if (count < 0) return REFUSE("cannot list %s: %s", path.text, strerror(errno));
+    bool ok = true;
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+        const bool is_model =
+            name[0] != '.' && (ends_with(name, ".safetensors") || ends_with(name, ".gguf"));
+        if (shard ? are_one_model(name, shard) : is_model) ok = ok && add(parts, name);
+        free(entries[i]);
+    }
+    free(entries);
+    return ok;
+}
+
+static bool add_with_siblings(part_list *parts, const char *name) {
+    size_t stem = 0;
+    const char *tail = shard_tail(name, &stem);
+    if (!tail) return add(parts, name);
+    const size_t total = strtoul(tail + strlen("-of-"), NULL, 10);
+    if (!add_from_folder(parts, name)) return false;
+    parts->missing = total > parts->count ? total - parts->count : 0;
+    return true;
+}
+
+/* ---- An index, and a folder ------------------------------------------------------------------ */
+
+static bool exists(const part_list *parts, const char *name) {
+    return access(parts_path(parts, name).text, F_OK) == 0;
+}
+
+static void drop_missing(part_list *parts) {
+    const size_t listed = parts->count;
+    parts->count = 0;
+    for (size_t i = 0; i < listed; i++) {
+        if (exists(parts, parts->names[i]))
+            parts->names[parts->count++] = parts->names[i];
+        else
+            free(parts->names[i]);
+    }
+    parts->missing = listed - parts->count;
+}
+
+static bool add_from_index(part_list *parts, const char *name) {
+    const path_text path = parts_path(parts, name);
+    cJSON *index = json_read(path.text);
+    if (!index) return false;
+    const cJSON *map = cJSON_GetObjectItemCaseSensitive(index, "weight_map");
+    bool ok = cJSON_IsObject(map) ||
+              REFUSE("%s is neither a model nor an index with a weight_map", path.text);
+    for (const cJSON *entry = ok ? map->child : NULL; ok && entry; entry = entry->next) {
+        const char *file = cJSON_GetStringValue(entry);
+        ok = file && !strchr(file, '/')
+                 ? add(parts, file)
+                 : REFUSE("%s maps %s to no file beside it", path.text, entry->string);
+    }
+    cJSON_Delete(index);
+    if (!ok) return false;
+    drop_missing(parts);
+    return parts->count > 0 || REFUSE("none of the files that %s lists is there", path.text);
+}
+
+static bool add_only_model(part_list *parts) {
+    static const char single[] = "model.safetensors", index[] = "model.safetensors.index.json";
+    if (exists(parts, single)) return add(parts, single);
+    if (exists(parts, index)) return add_from_index(parts, index);
+    if (!add_from_folder(parts, NULL)) return false;
+    if (parts->count == 0) return REFUSE("%s holds no .safetensors or .gguf file", parts->folder);
+    for (size_t i = 1; i < parts->count; i++)
+        if (!are_one_model(parts->names[0], parts->names[i]))
+            return REFUSE("%s holds several models, such as %s and %s; name one", parts->folder,
+                          parts->names[0], parts->names[i]);
+    return add_with_siblings(parts, parts->names[0]);
+}
+
+bool parts_find(const char *path, part_list *parts) {
+    *parts = (part_list){.names = allocate_or_refuse(MAX_PARTS, sizeof(char *))};
+    struct stat status;
+    if (!parts->names) return false;
+    if (stat(path, &status) != 0) return REFUSE("cannot open %s: %s", path, strerror(errno));
+    if (S_ISDIR(status.st_mode)) {
+        (void)snprintf(parts->folder, PATH_MAX, "%s%s", path, ends_with(path, "/") ? "" : "/");
+        return add_only_model(parts);
+    }
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    (void)snprintf(parts->folder, PATH_MAX, "%.*s", (int)(name - path), path);
+    return ends_with(name, ".json") ? add_from_index(parts, name) : add_with_siblings(parts, name);
+}
+
+void parts_free(part_list *parts) {
+    for (size_t i = 0; i < parts->count; i++) free(parts->names[i]);
+    free(parts->names);
+    *parts = (part_list){0};
+}
