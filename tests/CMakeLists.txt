@@ -43,3 +43,5 @@ swiglu_add_test(init NO_BLAS)
 if(SWIGLU_EXAMPLES)
   add_subdirectory(examples)
 endif()
+
+add_subdirectory(models)

@@ -1,0 +1,142 @@
+/* swiglu-generate on small models. The stories test and compare.py check it against others. */
+#include "fixture.h"
+
+enum { D = 32, H = 64, KV = 16, WORDS = 32, CONTEXT = 600, END = 7 };
+
+static void add_sizes(fixture *file) {
+    add_number(file, "llama.embedding_length", D);
+    add_number(file, "llama.feed_forward_length", H);
+    add_number(file, "llama.block_count", 1);
+    add_number(file, "llama.context_length", CONTEXT);
+    add_number(file, "llama.attention.head_count", 4);
+    add_number(file, "llama.attention.head_count_kv", 2);
+}
+
+/* A counting model follows each id with the next: its embedding is far larger than what the block
+ * adds, and its head shifts by one. Otherwise all is random, and the head is the embedding. */
+static fixture new_model(swiglu_type type, bool counting) {
+    fixture file = new_fixture("llama");
+    add_sizes(&file);
+    float ones[D], embedding[WORDS * D] = {0}, head[WORDS * D] = {0};
+    for (size_t i = 0; i < D; i++) {
+        ones[i] = 1;
+        embedding[i * D + i] = 1000;
+        head[(i + 1) % WORDS * D + i] = 1;
+    }
+    add_tensor(&file, "blk.0.attn_norm.weight", VECTOR(D), ones);
+    add_tensor(&file, "blk.0.ffn_norm.weight", VECTOR(D), ones);
+    add_tensor(&file, "output_norm.weight", VECTOR(D), ones);
+    add_random(&file, "blk.0.attn_q.weight", MATRIX(D, D));
+    file.type = type;
+    add_random(&file, "blk.0.attn_k.weight", MATRIX(KV, D));
+    add_random(&file, "blk.0.attn_v.weight", MATRIX(KV, D));
+    add_random(&file, "blk.0.attn_output.weight", MATRIX(D, D));
+    add_random(&file, "blk.0.ffn_gate.weight", MATRIX(H, D));
+    add_random(&file, "blk.0.ffn_up.weight", MATRIX(H, D));
+    add_random(&file, "blk.0.ffn_down.weight", MATRIX(D, H));
+    add_tensor(&file, "token_embd.weight", MATRIX(WORDS, D),
+               counting ? embedding : random_floats(WORDS * D, 1));
+    if (counting) add_tensor(&file, "output.weight", MATRIX(WORDS, D), head);
+    return file;
+}
+
+static void save_counting_model(const char *spelling, const char *const pieces[END + 1],
+                                const int32_t kinds[END + 1]) {
+    fixture file = new_model(SWIGLU_F16, true);
+    add_text(&file, "tokenizer.ggml.model", spelling);
+    add_texts(&file, "tokenizer.ggml.tokens", END + 1, pieces);
+    add_numbers(&file, "tokenizer.ggml.token_type", END + 1, kinds);
+    add_number(&file, "tokenizer.ggml.eos_token_id", END);
+    save(&file, "m.gguf");
+}
+
+TEST(prints_sentencepiece_text_and_stops_at_the_end) {
+    save_counting_model(
+        "llama", (const char *[]){"<s>", "▁Once", "▁up", "on", "<0x0A>", "▁▁é", "%s", "</s>"},
+        (int32_t[]){3, 1, 1, 1, 6, 1, 1, 3});
+    const outcome result = run(GENERATE "m.gguf --ids 0,1 --steps 20");
+    assert_string_equal(result.out, "Once upon\n  é%s\n");
+    assert_holds(result.err, "prefill: 2 tokens|decode: 5 tokens|tokens/s");
+    assert_string_equal(run(GENERATE "--print-ids m.gguf --ids='[0, 4]'").out, "5 6 7\n");
+    assert_string_equal(run(GENERATE "m.gguf --ids 5 --steps=4 --print-ids --ignore-eos").out,
+                        "6 7 8 9\n");
+}
+
+TEST(prints_byte_level_text) {
+    save_counting_model("gpt2",
+                        (const char *[]){"<s>", "Hi", "ĠcafÃ", "©Ċ", "âĤ¬", "ÃŃ", "<é>", "</s>"},
+                        (int32_t[]){3, 1, 1, 1, 1, 1, 4, 3});
+    assert_string_equal(run(GENERATE "m.gguf --ids 0").out, "Hi café\n€í<é>\n");
+}
+
+/* The prompt is longer than one batch. */
+TEST(packed_prefill_has_the_bits_of_decoding) {
+    static const char *const arithmetics[] = {"--pack", "--pack --int8-activations"};
+    enum { STEPS = 520 };
+    const fixture file = new_model(SWIGLU_Q8_0, false);
+    const float *logits[COUNT(arithmetics)];
+    save(&file, "m.gguf");
+    for (size_t i = 0; i < COUNT(arithmetics); i++) {
+        run(GENERATE "m.gguf %s --ids 3 --steps %d --print-ids --threads 1 --logits a >ids",
+            arithmetics[i], STEPS);
+        run(GENERATE
+            "m.gguf %s --ids \"3 $(cat ids)\" --steps 1 --print-ids --threads 2 --logits b",
+            arithmetics[i]);
+        logits[i] = read_floats("a", STEPS * WORDS);
+        assert_same_bits(read_floats("b", (STEPS + 1) * WORDS), logits[i], STEPS * WORDS);
+    }
+    assert_memory_not_equal(logits[0], logits[1], WORDS * sizeof(float));
+}
+
+TEST(bad_arguments_name_their_fault) {
+    const fixture file = new_model(SWIGLU_F32, false);
+    save(&file, "m.gguf");
+#define MODEL GENERATE "m.gguf --print-ids --logits logits.f32 "
+    assert_fails("name a GGUF file", GENERATE "--ids 1");
+    assert_fails("--ids", MODEL);
+    assert_fails("--ids|\"one\"", MODEL "--ids 1,one");
+    assert_fails("--ids|\"-1\"", MODEL "--ids=-1");
+    assert_fails("id 32|vocabulary of 32", MODEL "--ids 1,32");
+    assert_fails("--steps|\"0\"", MODEL "--ids 1 --steps 0");
+    assert_fails("600 steps|context of 600", MODEL "--ids 1,2 --steps 600");
+    assert_fails("unexpected argument \"291\"", MODEL "--ids 1 291");
+    assert_fails("--temperature|--help", MODEL "--ids 1 --temperature 1");
+    assert_fails("overwrite the model", MODEL "--ids 1 --logits m.gguf");
+    assert_fails("tokenizer.ggml.tokens", GENERATE "m.gguf --ids 1");
+    assert_holds(run(GENERATE "--help").out, "--print-ids");
+}
+
+static void assert_model_fails(const char *phrases, const fixture *file) {
+    save(file, "m.gguf");
+    assert_fails(phrases, MODEL "--ids 1");
+}
+
+TEST(bad_models_name_their_fault) {
+    fixture file = new_fixture("gemma3");
+    assert_model_fails("\"gemma3\"|\"llama\"", &file);
+    file = new_fixture("llama");
+    assert_model_fails("llama.embedding_length is missing", &file);
+    add_sizes(&file);
+    assert_model_fails("token_embd.weight is missing", &file);
+    add_random(&file, "token_embd.weight", MATRIX(WORDS, D + 1));
+    assert_model_fails("[32, 33], not [32, 32]", &file);
+    add_text(&file, "llama.rope.scaling.type", "yarn");
+    assert_model_fails("yarn", &file);
+    add_number(&file, "llama.expert_count", 8);
+    assert_model_fails("mixture of experts", &file);
+
+    file = new_model(SWIGLU_F32, false);
+    add_tensor(&file, "blk.0.ffn_up.bias", VECTOR(H), guarded_floats(H));
+    assert_model_fails("NaN", &file);
+    run("head -c 9000 m.gguf >cut.gguf");
+    assert_fails("cut.gguf|truncated", GENERATE "cut.gguf --ids 1");
+    save(&file, "m.safetensors");
+    assert_fails("not a GGUF file", GENERATE "m.safetensors --ids 1");
+}
+
+int main(void) {
+    enter_scratch_folder();
+    return RUN_TESTS(CASE(prints_sentencepiece_text_and_stops_at_the_end),
+                     CASE(prints_byte_level_text), CASE(packed_prefill_has_the_bits_of_decoding),
+                     CASE(bad_arguments_name_their_fault), CASE(bad_models_name_their_fault));
+}
