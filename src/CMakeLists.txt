@@ -63,5 +63,8 @@ if(SWIGLU_BLAS)
   pkg_check_modules(SWIGLU_OPENBLAS REQUIRED IMPORTED_TARGET GLOBAL openblas)
   target_compile_definitions(swiglu_infer PRIVATE SWIGLU_HAS_BLAS)
   target_include_directories(swiglu_infer SYSTEM PRIVATE ${SWIGLU_OPENBLAS_INCLUDE_DIRS})
-  target_link_libraries(swiglu INTERFACE PkgConfig::SWIGLU_OPENBLAS)
+  # The archive is named again, or a program that also links swiglu::infer may get OpenBLAS first.
+  target_link_libraries(swiglu INTERFACE $<TARGET_FILE:swiglu::infer> PkgConfig::SWIGLU_OPENBLAS)
 endif()
+
+include(install.cmake)

@@ -1,0 +1,46 @@
+# Installs the header, the archive, two pkg-config files and a CMake package. None of them holds
+# an absolute path, so the prefix can be moved.
+option(SWIGLU_INSTALL "Add swiglu's install rules" ${PROJECT_IS_TOP_LEVEL})
+if(NOT SWIGLU_INSTALL)
+  return()
+endif()
+
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/swiglu)
+set(staging ${CMAKE_CURRENT_BINARY_DIR}/package)
+
+install(FILES ${PROJECT_SOURCE_DIR}/include/swiglu.h TYPE INCLUDE)
+install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/swiglu)
+install(TARGETS swiglu swiglu_infer EXPORT swiglu INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(EXPORT swiglu NAMESPACE swiglu:: FILE swiglu-targets.cmake DESTINATION ${package_dir})
+
+configure_file(package/swiglu-config.cmake.in ${staging}/swiglu-config.cmake @ONLY)
+write_basic_package_version_file(${staging}/swiglu-config-version.cmake
+  COMPATIBILITY SameMajorVersion)
+install(FILES ${staging}/swiglu-config.cmake ${staging}/swiglu-config-version.cmake
+  DESTINATION ${package_dir})
+
+file(RELATIVE_PATH include_from_libdir
+  ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+set(openmp_flags "")
+set(blas_package "")
+if(SWIGLU_OPENMP)
+  set(openmp_flags ${OpenMP_C_FLAGS})
+endif()
+if(SWIGLU_BLAS)
+  set(blas_package openblas)
+endif()
+foreach(name swiglu swiglu-infer)
+  configure_file(package/${name}.pc.in ${staging}/${name}.pc @ONLY)
+  install(FILES ${staging}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endforeach()
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ)
+  set(CPACK_SYSTEM_NAME ${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR})
+  set(CPACK_SOURCE_GENERATOR TGZ)
+  set(CPACK_SOURCE_IGNORE_FILES "/\\.git/" "/build[^/]*/")
+  set(CPACK_VERBATIM_VARIABLES ON)
+  include(CPack)
+endif()

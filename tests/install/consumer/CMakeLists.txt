@@ -1,0 +1,35 @@
+# A user's project. ROUTE is package, fetch or subdirectory, and WHERE the library's place.
+cmake_minimum_required(VERSION 3.21)
+set(LANGUAGE C CACHE STRING "C or CXX")
+project(consumer LANGUAGES ${LANGUAGE})
+
+function(record_settings result)
+  get_directory_property(options COMPILE_OPTIONS)
+  set(${result} "${options}|${CMAKE_C_FLAGS}|${CMAKE_C_FLAGS_RELEASE}|${CMAKE_BUILD_TYPE}|\
+${CMAKE_C_STANDARD}|${CMAKE_RUNTIME_OUTPUT_DIRECTORY}|${CMAKE_POSITION_INDEPENDENT_CODE}"
+      PARENT_SCOPE)
+endfunction()
+
+add_compile_options(${OPTIONS})
+record_settings(before)
+if(ROUTE STREQUAL "package")
+  find_package(swiglu 0.1 REQUIRED PATHS ${WHERE} NO_DEFAULT_PATH)
+elseif(ROUTE STREQUAL "fetch")
+  include(FetchContent)
+  FetchContent_Declare(swiglu GIT_REPOSITORY ${WHERE} GIT_TAG ${COMMIT})
+  FetchContent_MakeAvailable(swiglu)
+else()
+  add_subdirectory(${WHERE} swiglu)
+endif()
+record_settings(after)
+if(NOT before STREQUAL after)
+  message(FATAL_ERROR "swiglu changed our settings from ${before} to ${after}")
+endif()
+
+set_source_files_properties(infer.c train.c PROPERTIES LANGUAGE ${LANGUAGE})
+add_executable(infer infer.c)
+target_link_libraries(infer PRIVATE swiglu::infer)
+if(NOT INFER_ONLY)
+  add_executable(train train.c)
+  target_link_libraries(train PRIVATE swiglu::swiglu)
+endif()
