@@ -12,6 +12,11 @@ endif()
 
 add_subdirectory(support)
 
+function(run_test_on test isa)
+  set_tests_properties(${test} PROPERTIES
+    LABELS library SKIP_RETURN_CODE 77 ENVIRONMENT "SWIGLU_ISA=${isa};OMP_WAIT_POLICY=passive")
+endfunction()
+
 # swiglu_add_test(NAME [PER_ISA] [NO_BLAS] [SOURCES file...] [LIBRARIES target...])
 #
 # Builds test_NAME.c as a cmocka program. PER_ISA runs it once for each instruction set, as the
@@ -33,10 +38,51 @@ function(swiglu_add_test name)
   target_link_libraries(${program} PRIVATE test_skip_missing_isa)
   foreach(isa IN LISTS test_isas)
     add_test(NAME ${name}.${isa} COMMAND ${program})
-    set_tests_properties(${name}.${isa} PROPERTIES
-      LABELS library SKIP_RETURN_CODE 77 ENVIRONMENT "SWIGLU_ISA=${isa};OMP_WAIT_POLICY=passive")
+    run_test_on(${name}.${isa} ${isa})
   endforeach()
 endfunction()
+
+swiglu_add_test(isa NO_BLAS)
+target_compile_definitions(test_isa PRIVATE EMULATED_VNNI=$<BOOL:${SWIGLU_EMULATE_VNNI}>)
+target_include_directories(test_isa PRIVATE ${PROJECT_SOURCE_DIR}/src)
+swiglu_add_test(sizes)
+swiglu_add_test(kernel_refusals)
+swiglu_add_test(training_refusals)
+swiglu_add_test(inference_refusals NO_BLAS)
+foreach(name elementwise gating conversions decode rmsnorm linear layer calibrate shard experts)
+  swiglu_add_test(${name} PER_ISA NO_BLAS)
+endforeach()
+foreach(name training gradients monitor same_bits properties allocations threads float_mode
+        far_rows)
+  swiglu_add_test(${name} PER_ISA)
+endforeach()
+target_link_options(test_allocations PRIVATE LINKER:--wrap=posix_memalign,--wrap=free)
+
+foreach(program sweep digests)
+  add_executable(${program} ${program}.c)
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_link_libraries(${program} PRIVATE test_support test_skip_missing_isa)
+endforeach()
+
+set(full_sweeps "")
+foreach(isa IN LISTS test_isas)
+  add_test(NAME sweep_sample.${isa} COMMAND sweep 4099)
+  run_test_on(sweep_sample.${isa} ${isa})
+  if(NOT isa MATCHES "-") # the integer extensions change no activation
+    list(APPEND full_sweeps COMMAND SWIGLU_ISA=${isa} ${CMAKE_CROSSCOMPILING_EMULATOR}
+         $<TARGET_FILE:sweep> || test $$? = 77)
+  endif()
+endforeach()
+add_custom_target(full-sweep ${full_sweeps} USES_TERMINAL)
+
+set(simd_isas ${test_isas})
+list(POP_FRONT simd_isas portable first_simd_isa)
+foreach(isa IN LISTS simd_isas)
+  add_test(NAME digests.${isa} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/compare_digests.sh
+           ${first_simd_isa} ${isa} ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:digests>)
+  run_test_on(digests.${isa} ${isa})
+endforeach()
+
 swiglu_add_test(encode NO_BLAS)
 swiglu_add_test(init NO_BLAS)
 

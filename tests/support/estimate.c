@@ -2,7 +2,6 @@
 
 #include <float.h>
 #include <math.h>
-#include <string.h>
 
 #include "guard.h"
 
@@ -24,8 +23,7 @@ estimate times(estimate a, estimate b) {
 }
 
 table new_table(size_t rows, size_t columns) {
-    const size_t bytes = rows * columns * sizeof(estimate);
-    return (table){rows, columns, memset(guarded(bytes), 0, bytes)};
+    return (table){rows, columns, temporary(rows * columns * sizeof(estimate))};
 }
 
 table table_of(const float *values, size_t rows, size_t columns, size_t stride) {
@@ -36,6 +34,8 @@ table table_of(const float *values, size_t rows, size_t columns, size_t stride) 
     return result;
 }
 
+table row_of(table a, size_t row) { return (table){1, a.columns, a.at + row * a.columns}; }
+
 table transposed(table a) {
     const table result = new_table(a.columns, a.rows);
     for (size_t r = 0; r < a.rows; r++)
@@ -45,7 +45,7 @@ table transposed(table a) {
 
 /* Each of the n additions rounds a partial sum. For terms of random sign, in whatever order, its
  * square is about the sum of the terms' squares, or else the result's own square. */
-static estimate dot(const estimate *a, const estimate *b, size_t n) {
+estimate dot(const estimate *a, const estimate *b, size_t n) {
     double sum = 0, squares = 0, inherited = 0;
     for (size_t i = 0; i < n; i++) {
         const double term = a[i].value * b[i].value;
@@ -71,13 +71,17 @@ table column_sums(table a) {
     return product(ones, transposed(a));
 }
 
-table sum_of(table a, table b) {
+static table combined(estimate (*f)(estimate, estimate), table a, table b) {
     assert_int_equal(a.columns, b.columns);
     const table result = new_table(a.rows, a.columns);
     for (size_t i = 0; i < a.rows * a.columns; i++)
-        result.at[i] = plus(a.at[i], b.at[b.rows == 1 ? i % b.columns : i]);
+        result.at[i] = f(a.at[i], b.at[b.rows == 1 ? i % b.columns : i]);
     return result;
 }
+
+table sum_of(table a, table b) { return combined(plus, a, b); }
+
+table multiplied(table a, table b) { return combined(times, a, b); }
 
 table scaled(table a, double factor) {
     const table result = new_table(a.rows, a.columns);

@@ -12,7 +12,7 @@ typedef struct estimate {
     double value, variance;
 } estimate;
 
-/* Dense, in a guarded buffer. */
+/* Dense, and released with the guarded buffers. */
 typedef struct table {
     size_t rows, columns;
     estimate *at;
@@ -23,14 +23,19 @@ static inline double square(double x) { return x * x; }
 estimate exactly(double value);
 estimate plus(estimate a, estimate b);
 estimate times(estimate a, estimate b);
+estimate dot(const estimate *a, const estimate *b, size_t n);
 
 table new_table(size_t rows, size_t columns); /* of zeros */
 table table_of(const float *values, size_t rows, size_t columns, size_t stride);
+table row_of(table a, size_t row); /* a view */
 table transposed(table a);
 table product(table a, table b); /* a times the transpose of b */
 table column_sums(table a);
-table sum_of(table a, table b); /* b may be one row, which then serves each of a's */
 table scaled(table a, double factor);
+
+/* Element by element. b may be one row, which then serves each of a's. */
+table sum_of(table a, table b);
+table multiplied(table a, table b);
 
 /* Adds the error of rounding each 32 values of a row to 8 bits. */
 table rounded_to_int8(table a);

@@ -18,6 +18,9 @@ float *guarded_floats(size_t n);
 float *guarded_rows(size_t rows, size_t columns, size_t stride); /* ends with its last row */
 void *guarded_copy(const void *source, size_t bytes);
 
+/* Zeroed and released with the rest, but unguarded, which is much quicker. */
+void *temporary(size_t bytes);
+
 void make_read_only(const void *buffer);
 void make_inaccessible(const void *buffer); /* as if freed */
 

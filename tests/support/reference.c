@@ -64,12 +64,6 @@ static table mapped(double (*f)(const swiglu_activation *, double),
     return y;
 }
 
-static table multiplied(table a, table b) {
-    const table result = new_table(a.rows, a.columns);
-    for (size_t i = 0; i < a.rows * a.columns; i++) result.at[i] = times(a.at[i], b.at[i]);
-    return result;
-}
-
 /* A slope is a difference of terms near 1, so its error does not vanish where it does. */
 static table slopes(const swiglu_activation *activation, table gate) {
     const table result = mapped(reference_slope, activation, gate);

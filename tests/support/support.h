@@ -13,9 +13,14 @@
 
 #include "check.h"
 #include "estimate.h"
+#include "fixture.h"
 #include "guard.h"
+#include "inference_case.h"
+#include "matrices.h"
 #include "pool.h"
 #include "random.h"
 #include "reference.h"
+#include "training_case.h"
+#include "variants.h"
 
 #endif

@@ -1,0 +1,74 @@
+/* Prints a digest of each of many packed layers' outputs. Every SIMD instruction set, on either
+ * architecture, must print the same lines. */
+#include <inttypes.h>
+
+#include "support/support.h"
+
+static void print_digest(const char *name, size_t variant, const float *values, size_t n) {
+    uint64_t digest = 0xcbf29ce484222325; /* FNV-1a, a float at a time */
+    for (size_t i = 0; i < n; i++)
+        digest = (digest ^ bits_of(isnan(values[i]) ? NAN : values[i])) * 0x100000001b3;
+    printf("%s %zu %016" PRIx64 "\n", name, variant, digest);
+}
+
+/* Ordinary tokens, after some that visit the edges where instruction sets differ. */
+static swiglu_batch awkward_batch(size_t width, size_t d_out) {
+    const float sizes[] = {0, 1e-39f, 3e-38f, 1e-36f, 1e-19f, 30, 200, 1e19f, 3e38f, 1, 1, 1, 1, 1};
+    float *x = random_floats(COUNT(sizes) * width, 1);
+    for (size_t i = 0; i < COUNT(sizes) * width; i++) x[i] *= sizes[i / width];
+    x[9 * width + 3] = NAN;
+    x[10 * width + 5] = -INFINITY;
+    for (size_t i = 0; i < width; i++) /* ties when rounded to 8 bits */
+        x[11 * width + i] = i % 32 ? (float)(i % 32) - 16.5f : 127;
+    return (swiglu_batch){.tokens = COUNT(sizes),
+                          .x = x,
+                          .y = random_floats(COUNT(sizes) * d_out, 1e-37f),
+                          .threads = 1,
+                          .accumulate = true,
+                          .scale = 0.3f};
+}
+
+static void print_layer(const char *name, size_t variant, const layer_case *c) {
+    const swiglu_layer_desc desc = random_layer_desc(c);
+    swiglu_layer *layer = create_layer(&c->config, &desc);
+    const swiglu_batch batch = awkward_batch(c->config.d_model, output_width(&c->config));
+    assert_ok(swiglu_layer_run(layer, &batch));
+    print_digest(name, variant, batch.y, batch.tokens * output_width(&c->config));
+    swiglu_layer_destroy(layer);
+    release_guarded();
+}
+
+static void print_experts(bool int8) {
+    enum { EXPERTS = 4, D = 64 };
+    const layer_case c = uniform_layer(SWIGLU_Q5_1, D, 96, (layer_mode){true, int8});
+    swiglu_layer *layers[EXPERTS];
+    for (size_t e = 0; e < EXPERTS; e++) {
+        const swiglu_layer_desc desc = random_layer_desc(&c);
+        layers[e] = create_layer(&c.config, &desc);
+    }
+    const swiglu_batch batch = awkward_batch(D, D);
+    const swiglu_experts experts = random_routing(layers, EXPERTS, 3, batch.tokens);
+    assert_ok(swiglu_experts_run(&experts, &batch));
+    print_digest("experts", int8, batch.y, batch.tokens * D);
+    for (size_t e = 0; e < EXPERTS; e++) swiglu_layer_destroy(layers[e]);
+    release_guarded();
+}
+
+int main(void) {
+    for (size_t t = 0; t < TYPES; t++)
+        for (size_t m = 1; m < modes_for(types[t]); m += 2) {
+            const layer_case c = uniform_layer(types[t], 131, 290, mode_number(m));
+            print_layer(type_name(types[t]), m, &c);
+        }
+    for (swiglu_form form = 0; form <= SWIGLU_GATED_UNIT; form++)
+        for (size_t i = 0; i < 2 * activations_for(form); i++) {
+            layer_case c = uniform_layer(SWIGLU_F32, 37, 150, (layer_mode){.pack = true});
+            c.config.form = form;
+            c.config.activation = activations[i / 2];
+            c.normalize = c.style.bias = i % 2;
+            print_layer("activation", 100 * form + i, &c);
+        }
+    print_experts(false);
+    print_experts(true);
+    return 0;
+}

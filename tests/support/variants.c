@@ -1,0 +1,43 @@
+#include "variants.h"
+
+#include "pool.h"
+
+/* The clamps here are low enough for random inputs to reach them. */
+const swiglu_activation activations[ACTIVATIONS] = {
+    {.function = SWIGLU_SWISH},
+    {.function = SWIGLU_SIGMOID},
+    {.function = SWIGLU_GELU},
+    {.function = SWIGLU_GELU_TANH},
+    {.function = SWIGLU_RELU},
+    {.beta = 1.702f},
+    {.beta = 1.702f, .gate_max = 0.75f, .up_limit = 0.5f, .up_offset = 1},
+    {.gate_max = 1},
+    {.function = SWIGLU_GELU, .up_limit = 1},
+    {.beta = -0.5f, .up_offset = -0.25f},
+};
+
+const swiglu_activation gpt_oss = {.beta = 1.702f, .gate_max = 7, .up_limit = 7, .up_offset = 1};
+
+const swiglu_type types[TYPES] = {
+    SWIGLU_F32,  SWIGLU_F16,   SWIGLU_BF16,       SWIGLU_Q8_0, SWIGLU_Q4_0,
+    SWIGLU_Q4_1, SWIGLU_Q5_0,  SWIGLU_Q5_1,       SWIGLU_Q4_K, SWIGLU_Q5_K,
+    SWIGLU_Q6_K, SWIGLU_MXFP4, SWIGLU_I8_GROUPED,
+};
+
+const swiglu_gemm gemms[2] = {SWIGLU_GEMM_BUILTIN, SWIGLU_GEMM_BLAS};
+
+bool is_quantised(swiglu_type type) {
+    return type != SWIGLU_F32 && type != SWIGLU_F16 && type != SWIGLU_BF16;
+}
+
+const char *type_name(swiglu_type type) { return swiglu_describe_type(type).name; }
+
+void fill_thread_fields(threading how, int *threads, swiglu_parallel_for *parallel_for,
+                        void **pool) {
+    static const int counts[THREADINGS] = {1, 0, 3, 4, 37};
+    static const swiglu_parallel_for runners[THREADINGS] = {
+        [POOL_OF_FOUR] = pool_for, [MANY_TASKS_IN_TURN] = backwards_for};
+    *threads = counts[how];
+    *parallel_for = runners[how];
+    *pool = how == POOL_OF_FOUR ? shared_pool() : NULL;
+}

@@ -1,0 +1,53 @@
+/* The values that tests loop over. */
+#ifndef TESTS_VARIANTS_H
+#define TESTS_VARIANTS_H
+
+#include "swiglu.h"
+
+/* The first PLAIN_ACTIVATIONS have no clamps, and so suit a plain layer. */
+enum { PLAIN_ACTIVATIONS = 6, ACTIVATIONS = 10 };
+extern const swiglu_activation activations[ACTIVATIONS];
+extern const swiglu_activation gpt_oss;
+
+static inline size_t activations_for(swiglu_form form) {
+    return form == SWIGLU_PLAIN ? PLAIN_ACTIVATIONS : ACTIVATIONS;
+}
+
+/* The first FLOAT_TYPES are not quantised. */
+enum { FLOAT_TYPES = 3, TYPES = 13 };
+extern const swiglu_type types[TYPES];
+
+bool is_quantised(swiglu_type type);
+const char *type_name(swiglu_type type);
+
+/* Borrowed, packed, and for a quantised type both again with int8 activations. */
+typedef struct layer_mode {
+    bool pack, int8;
+} layer_mode;
+static inline size_t modes_for(swiglu_type type) { return is_quantised(type) ? 4 : 2; }
+static inline layer_mode mode_number(size_t i) { return (layer_mode){i & 1, i & 2}; }
+
+/* Ours, and OpenBLAS where it is built in. */
+#ifdef TESTS_HAVE_BLAS
+enum { GEMMS = 2 };
+#else
+enum { GEMMS = 1 };
+#endif
+extern const swiglu_gemm gemms[2];
+
+typedef enum threading {
+    ONE_THREAD,
+    DEFAULT_THREADS,
+    THREE_THREADS,
+    POOL_OF_FOUR,
+    MANY_TASKS_IN_TURN, /* more than there is work for, run backwards on the calling thread */
+    THREADINGS
+} threading;
+
+/* For any struct with the three thread fields. */
+#define USE_THREADS(target, how)                                                                   \
+    fill_thread_fields(how, &(target).threads, &(target).parallel_for, &(target).pool)
+void fill_thread_fields(threading how, int *threads, swiglu_parallel_for *parallel_for,
+                        void **pool);
+
+#endif
