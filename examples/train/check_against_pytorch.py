@@ -1,5 +1,9 @@
 #!/usr/bin/env python3
-"""Runs swiglu-train, trains the same models in PyTorch, and compares the losses step for step."""
+"""Runs swiglu-train, trains the same models in PyTorch, and compares the losses step for step.
+
+A high learning rate makes training amplify rounding errors, so that PyTorch in f32 parts from
+PyTorch in f64 too. Only calm runs can agree.
+"""
 
 import argparse
 import csv
@@ -137,7 +141,7 @@ def main() -> int:
     parser.add_argument("text", type=Path)
     parser.add_argument("--activation", action="append", help="as for swiglu-train")
     parser.add_argument("--steps", type=int, default=300)
-    parser.add_argument("--learning-rate", type=float, default=0.005)
+    parser.add_argument("--learning-rate", type=float, default=0.002)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--tolerance", type=float, default=1e-4, help="in nats per byte")
     args = parser.parse_args()

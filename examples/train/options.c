@@ -19,9 +19,9 @@ static const char usage[] =
     "                      the flag for more models (default: swiglu, then geglu, then gelu)\n"
     "                      " ACTIVATION_NAMES "\n"
     "  --blocks N          residual blocks (default: as many as a list names, or else 4)\n"
-    "  --steps N           optimiser steps for each model (4000)\n"
+    "  --steps N           optimiser steps for each model (3000)\n"
     "  --tokens N          bytes predicted in each step (256)\n"
-    "  --learning-rate X   the peak, from which it falls to zero along a cosine (0.005)\n"
+    "  --learning-rate X   the peak, from which it falls to zero along a cosine (0.002)\n"
     "  --warmup N          steps to reach the peak (a twentieth of the steps)\n"
     "  --clip X            the largest norm of the gradient (1)\n"
     "  --alarm X           warn when a hidden value's magnitude passes this (1000)\n"
@@ -113,10 +113,10 @@ static size_t whole(const char *flag, size_t least, size_t most) {
 }
 
 void parse_options(int argc, char **argv, options *chosen) {
-    *chosen = (options){.steps = 4000,
+    *chosen = (options){.steps = 3000,
                         .warmup = SIZE_MAX,
                         .tokens = 256,
-                        .learning_rate = 0.005,
+                        .learning_rate = 0.002,
                         .clip = 1,
                         .alarm = 1000,
                         .seed = 1};

@@ -7,8 +7,8 @@ text="$folder/some squares.txt"
 awk 'BEGIN { for (i = 1; i <= 200; i++) print i, "squared is", i * i }' >"$text"
 
 for threads in 1 2; do
-    "$@" "$text" --activation=swiglu,gelu,geglu --steps=20 --threads=$threads \
-        --csv "$folder/$threads.csv"
+    "$@" "$text" --activation=swiglu,gelu,geglu --steps=20 --learning-rate=0.005 \
+        --threads=$threads --csv "$folder/$threads.csv"
 done
 cmp "$folder/1.csv" "$folder/2.csv"
 
