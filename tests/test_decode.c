@@ -7,10 +7,10 @@ TEST(blocks_decode_to_the_bits_of_gguf_py) {
     for (size_t t = FLOAT_TYPES; types[t] != SWIGLU_I8_GROUPED; t++) {
         describe_case("%s", type_name(types[t]));
         const swiglu_matrix matrix = {
-            .data = read_bytes(fixture, ROWS * row_bytes(types[t], COLUMNS)), .type = types[t]};
+            .data = next_bytes(fixture, ROWS * row_bytes(types[t], COLUMNS)), .type = types[t]};
         float *values = guarded_floats(ROWS * COLUMNS);
         assert_ok(swiglu_decode(&matrix, ROWS, COLUMNS, values));
-        assert_same_bits(values, read_floats(fixture, ROWS * COLUMNS), ROWS * COLUMNS);
+        assert_same_bits(values, next_floats(fixture, ROWS * COLUMNS), ROWS * COLUMNS);
     }
     close_fixture(fixture);
 }

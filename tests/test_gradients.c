@@ -20,13 +20,13 @@ static void check_recorded_layer(FILE *fixture, swiglu_config config) {
     const size_t outputs = TOKENS * output_width(&config);
     float *in[TENSORS], *out[TENSORS];
     for (size_t i = 0; i < TENSORS; i++) {
-        float *values = read_floats(fixture, sizes[i]);
+        float *values = next_floats(fixture, sizes[i]);
         in[i] = used[i] ? values : NULL;
         out[i] = used[i] ? guarded_floats(sizes[i]) : NULL;
     }
     const swiglu_weights weights = {in[1], in[2], in[3], in[4], in[5], in[6]};
     const swiglu_batch batch = {.tokens = TOKENS, .x = in[0], .y = guarded_floats(outputs)};
-    const swiglu_grads grads = {.dy = read_floats(fixture, outputs),
+    const swiglu_grads grads = {.dy = next_floats(fixture, outputs),
                                 .dx = out[0],
                                 .gate = out[1],
                                 .up = out[2],
@@ -36,23 +36,23 @@ static void check_recorded_layer(FILE *fixture, swiglu_config config) {
                                 .down_bias = out[6]};
     assert_ok(swiglu_forward(&config, &weights, &batch));
     assert_ok(swiglu_backward(&config, &weights, &batch, &grads));
-    assert_like_pytorch(batch.y, read_floats(fixture, outputs), outputs);
+    assert_like_pytorch(batch.y, next_floats(fixture, outputs), outputs);
     for (size_t i = 0; i < TENSORS; i++)
-        assert_like_pytorch(out[i], read_floats(fixture, sizes[i]), sizes[i]);
+        assert_like_pytorch(out[i], next_floats(fixture, sizes[i]), sizes[i]);
 }
 
 static void check_recorded_norm(FILE *fixture) {
     const swiglu_batch batch = {
-        .tokens = TOKENS, .x = read_floats(fixture, TOKENS * D), .y = guarded_floats(TOKENS * D)};
-    const swiglu_norm norm = {.weight = read_floats(fixture, D)};
-    const swiglu_norm_grads grads = {.dy = read_floats(fixture, TOKENS * D),
+        .tokens = TOKENS, .x = next_floats(fixture, TOKENS * D), .y = guarded_floats(TOKENS * D)};
+    const swiglu_norm norm = {.weight = next_floats(fixture, D)};
+    const swiglu_norm_grads grads = {.dy = next_floats(fixture, TOKENS * D),
                                      .dx = guarded_floats(TOKENS * D),
                                      .weight = guarded_floats(D)};
     assert_ok(swiglu_rmsnorm(D, &norm, &batch));
     assert_ok(swiglu_rmsnorm_backward(D, &norm, &batch, &grads));
-    assert_like_pytorch(batch.y, read_floats(fixture, TOKENS * D), TOKENS * D);
-    assert_like_pytorch(grads.dx, read_floats(fixture, TOKENS * D), TOKENS * D);
-    assert_like_pytorch(grads.weight, read_floats(fixture, D), D);
+    assert_like_pytorch(batch.y, next_floats(fixture, TOKENS * D), TOKENS * D);
+    assert_like_pytorch(grads.dx, next_floats(fixture, TOKENS * D), TOKENS * D);
+    assert_like_pytorch(grads.weight, next_floats(fixture, D), D);
 }
 
 TEST(outputs_and_gradients_match_pytorch_autograd) {

@@ -11,13 +11,13 @@ FILE *open_fixture(const char *name) {
     return fixture;
 }
 
-void *read_bytes(FILE *fixture, size_t bytes) {
+void *next_bytes(FILE *fixture, size_t bytes) {
     void *buffer = guarded(bytes);
     assert_int_equal(fread(buffer, 1, bytes, fixture), bytes);
     return buffer;
 }
 
-float *read_floats(FILE *fixture, size_t n) { return read_bytes(fixture, n * sizeof(float)); }
+float *next_floats(FILE *fixture, size_t n) { return next_bytes(fixture, n * sizeof(float)); }
 
 void close_fixture(FILE *fixture) {
     assert_int_equal(fgetc(fixture), EOF);

@@ -5,8 +5,8 @@
 #include <stdio.h>
 
 FILE *open_fixture(const char *name);
-void *read_bytes(FILE *fixture, size_t bytes);
-float *read_floats(FILE *fixture, size_t n);
+void *next_bytes(FILE *fixture, size_t bytes);
+float *next_floats(FILE *fixture, size_t n);
 void close_fixture(FILE *fixture); /* which must have been read to its end */
 
 #endif
