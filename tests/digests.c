@@ -2,7 +2,7 @@
  * architecture, must print the same lines. */
 #include <inttypes.h>
 
-#include "support/support.h"
+#include "support/cases.h"
 
 static void print_digest(const char *name, size_t variant, const float *values, size_t n) {
     uint64_t digest = 0xcbf29ce484222325; /* FNV-1a, a float at a time */

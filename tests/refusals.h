@@ -3,7 +3,7 @@
 #ifndef TESTS_REFUSALS_H
 #define TESTS_REFUSALS_H
 
-#include "support/support.h"
+#include "support/cases.h"
 
 /* `change` is an expression that alters `p`, a copy of the valid problem. */
 #define REFUSED(change, status, words)                                                             \

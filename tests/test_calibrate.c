@@ -1,4 +1,4 @@
-#include "support/support.h"
+#include "support/cases.h"
 
 static table with_squares(const float *sums, table values) {
     return sum_of(column_sums(multiplied(values, values)), table_of(sums, 1, values.columns, 0));

@@ -1,5 +1,5 @@
 /* The other tests take their reference weights from swiglu_decode, so it is checked on its own. */
-#include "support/support.h"
+#include "support/cases.h"
 
 TEST(blocks_decode_to_the_bits_of_gguf_py) {
     enum { ROWS = 2, COLUMNS = 512 };

@@ -1,4 +1,4 @@
-#include "support/support.h"
+#include "support/cases.h"
 
 enum { D = 64, MOST_EXPERTS = 12 };
 

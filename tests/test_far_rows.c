@@ -1,7 +1,7 @@
 /* Rows so far apart that a 32-bit offset would wrap, in mappings that are hardly touched. */
 #include <sys/mman.h>
 
-#include "support/support.h"
+#include "support/cases.h"
 
 enum { ROWS = 3, WIDTH = 32 };
 #define FAR (((size_t)1 << 31) + 64) /* floats; the last row is past 2^32 */

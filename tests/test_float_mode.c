@@ -1,7 +1,7 @@
 /* The caller's rounding and flushing modes neither reach the results nor get changed. */
 #include <fenv.h>
 
-#include "support/support.h"
+#include "support/cases.h"
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>

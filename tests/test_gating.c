@@ -1,4 +1,4 @@
-#include "support/support.h"
+#include "support/cases.h"
 
 typedef struct scalar_result {
     float hidden, dgate, dup;

@@ -1,5 +1,5 @@
 /* Two checks of backward that share no formula with it or with the reference. */
-#include "support/support.h"
+#include "support/cases.h"
 
 enum { TOKENS = 3, D = 5, H = 7, TENSORS = 7 };
 

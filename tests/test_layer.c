@@ -1,5 +1,5 @@
 /* Linked without OpenBLAS, as every test of level 3 is. */
-#include "support/support.h"
+#include "support/cases.h"
 
 TEST(every_type_and_mode) {
     for (size_t t = 0; t < TYPES; t++)

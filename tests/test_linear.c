@@ -1,5 +1,5 @@
 /* One product, so the tolerances are at their tightest here. */
-#include "support/support.h"
+#include "support/cases.h"
 
 TEST(every_type_and_mode_across_every_tile_edge) {
     const size_t shapes[][3] = {/* tokens, d_in, d_out */

@@ -1,4 +1,4 @@
-#include "support/support.h"
+#include "support/cases.h"
 
 static void assert_describes(swiglu_magnitudes seen, table values, double threshold) {
     const size_t n = values.rows * values.columns;

@@ -2,7 +2,7 @@
  * case. PROPERTY_SEED and PROPERTY_CASES in the environment try others, or more. */
 #include <stdlib.h>
 
-#include "support/support.h"
+#include "support/cases.h"
 
 enum { MOST_PRODUCTS = 400000 }; /* in one matrix for one batch, which bounds a case's time */
 

@@ -1,4 +1,4 @@
-#include "support/support.h"
+#include "support/cases.h"
 
 /* x normalised with a weight of 1. */
 static table unit_rows(const swiglu_norm *norm, table x) {

@@ -1,5 +1,5 @@
 /* The promises about batches and threads. digests.c serves the one about instruction sets. */
-#include "support/support.h"
+#include "support/cases.h"
 
 /* Exactly one of the two is set. */
 typedef struct subject {

@@ -1,4 +1,4 @@
-#include "support/support.h"
+#include "support/cases.h"
 
 static void check_shards(const layer_case *c, size_t ranks, size_t block) {
     enum { TOKENS = 3 };

@@ -1,4 +1,4 @@
-#include "support/support.h"
+#include "support/cases.h"
 
 TEST(hidden_dim_gives_published_sizes) {
     assert_int_equal(swiglu_hidden_dim(4096, 256, 0), 11008);

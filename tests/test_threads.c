@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "support/support.h"
+#include "support/cases.h"
 
 enum { CALLERS = 4, ROUNDS = 5 };
 

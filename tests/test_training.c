@@ -1,5 +1,5 @@
 /* Forward and backward against the reference, on each GEMM. */
-#include "support/support.h"
+#include "support/cases.h"
 
 static void check_on_each_gemm(training_case c) {
     for (size_t g = 0; g < GEMMS; g++) {

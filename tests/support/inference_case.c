@@ -1,6 +1,6 @@
 #include "inference_case.h"
 
-#include "support.h"
+#include "cases.h"
 
 swiglu_batch random_batch(const batch_case *c, size_t d_in, size_t d_out) {
     swiglu_batch batch = {.tokens = c->tokens,

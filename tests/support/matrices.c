@@ -1,6 +1,6 @@
 #include "matrices.h"
 
-#include "support.h"
+#include "cases.h"
 
 size_t row_bytes(swiglu_type type, size_t columns) {
     size_t bytes = 0;

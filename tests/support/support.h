@@ -1,4 +1,4 @@
-/* Everything that a test needs.
+/* What every test needs.
  *
  *     TEST(adds_up) { ... }
  *     int main(void) { return RUN_TESTS(CASE(adds_up)); }
@@ -13,14 +13,9 @@
 
 #include "check.h"
 #include "estimate.h"
-#include "fixture.h"
 #include "guard.h"
-#include "inference_case.h"
-#include "matrices.h"
 #include "pool.h"
 #include "random.h"
 #include "reference.h"
-#include "training_case.h"
-#include "variants.h"
 
 #endif

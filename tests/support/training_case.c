@@ -1,6 +1,6 @@
 #include "training_case.h"
 
-#include "support.h"
+#include "cases.h"
 
 static unsigned present(const training_case *c, unsigned set) {
     if (c->fused) set = (set & ~(unsigned)GATE) | (set & UP ? GATE : 0);
