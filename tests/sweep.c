@@ -5,6 +5,7 @@
  * Errors are in units in the last place of the true result. A result below FLT_MIN may be flushed
  * to zero. The derivative of g p(g) is p(g) + g p'(g), which cancels where it crosses zero, so its
  * unit is that of the result or of p(g), whichever is larger. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "support/support.h"
