@@ -98,18 +98,22 @@ static void set_up_reading(const struct options *options) {
 
 struct multiplier {
     double (*probe)(void);
-    int threads;
+    int threads, repeats;
     double operations; /* of one call, on all the threads */
 };
 
-/* Enough to make the cost of starting the threads vanish. */
-enum { PROBES_PER_CALL = 8 };
+/* A call lasts about 3 ms, so that the cost of starting the threads vanishes. */
+static struct multiplier new_multiplier(double (*probe)(void), int threads) {
+    probe();
+    double start = now(), operations = probe();
+    int repeats = 1 + (int)(3e-3 / (now() - start + 1e-6));
+    return (struct multiplier){probe, threads, repeats, operations * repeats * threads};
+}
 
 static void multiply_share(void *arg, size_t thread) {
-    struct multiplier *multiplier = arg;
-    double operations = 0;
-    for (int i = 0; i < PROBES_PER_CALL; i++) operations += multiplier->probe();
-    if (thread == 0) multiplier->operations = operations * multiplier->threads;
+    (void)thread;
+    const struct multiplier *multiplier = arg;
+    for (int i = 0; i < multiplier->repeats; i++) multiplier->probe();
 }
 
 static void multiply(void *arg) {
@@ -121,8 +125,8 @@ struct ceilings race_with_ceilings(const struct options *options, struct contend
     if (!machine.memory) set_up_reading(options);
     assert(options->threads == machine.threads && count + PROBES <= MAX_CONTENDERS);
     const struct probes *probes = probes_for(swiglu_isa());
-    struct multiplier f32 = {.probe = probes->multiply_f32, .threads = options->threads};
-    struct multiplier int8 = {.probe = probes->multiply_int8, .threads = options->threads};
+    struct multiplier f32 = new_multiplier(probes->multiply_f32, options->threads);
+    struct multiplier int8 = new_multiplier(probes->multiply_int8, options->threads);
     struct contender all[MAX_CONTENDERS] = {[F32_PROBE] = {.run = multiply, .state = &f32},
                                             [INT8_PROBE] = {.run = multiply, .state = &int8}};
     memcpy(all, machine.readers, sizeof machine.readers);
@@ -137,7 +141,7 @@ struct ceilings race_with_ceilings(const struct options *options, struct contend
 }
 
 double sample_f32_peak(int threads) {
-    struct multiplier f32 = {.probe = probes_for(swiglu_isa())->multiply_f32, .threads = threads};
+    struct multiplier f32 = new_multiplier(probes_for(swiglu_isa())->multiply_f32, threads);
     struct contender probe = {.run = multiply, .state = &f32};
     race(&(struct options){.rounds = 3}, &probe, 1);
     return f32.operations / probe.seconds;

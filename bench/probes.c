@@ -22,7 +22,7 @@ enum { VECTOR_BYTES = 16, CHAINS = 24 };
 #else
 enum { VECTOR_BYTES = 16, CHAINS = 12 };
 #endif
-enum { ITERATIONS = 100000, PREFETCH_BYTES = 1024 };
+enum { ITERATIONS = 10000, PREFETCH_BYTES = 1024 };
 
 typedef float floats __attribute__((vector_size(VECTOR_BYTES)));
 typedef int32_t ints __attribute__((vector_size(VECTOR_BYTES), may_alias));

@@ -21,16 +21,26 @@ struct record {
 static double time_calls(const struct contender *contender, size_t calls) {
     double start = now();
     for (size_t i = 0; i < calls; i++) contender->run(contender->state);
-    double seconds = (now() - start) / (double)calls;
-    /* OpenBLAS's own workers spin for about 0.1 s, and would slow whoever comes next. */
-    if (contender->leaves_spinners) nanosleep(&(struct timespec){.tv_nsec = 150000000}, NULL);
+    return (now() - start) / (double)calls;
+}
+
+/* A pool of its own must first outlast the spinning of OpenMP's workers, and then let its own,
+ * which in OpenBLAS spin for about 0.1 s, fall asleep. */
+static double take_sample(const struct contender *contender, size_t calls) {
+    if (!contender->leaves_spinners) {
+        if (calls > 1) contender->run(contender->state); /* wakes the threads */
+        return time_calls(contender, calls);
+    }
+    for (double settled = now() + 0.05; now() < settled;) contender->run(contender->state);
+    double seconds = time_calls(contender, calls);
+    nanosleep(&(struct timespec){.tv_nsec = 150000000}, NULL);
     return seconds;
 }
 
 static void warm_up(const struct contender *contender, struct record *record) {
-    double seconds = time_calls(contender, 1);
+    double seconds = take_sample(contender, 1);
     if (seconds >= long_call_seconds) record->samples[record->count++] = seconds;
-    if (seconds < sample_seconds) seconds = time_calls(contender, 4);
+    if (seconds < sample_seconds) seconds = take_sample(contender, 4);
     record->calls_per_sample = 1 + (size_t)(sample_seconds / (seconds + 1e-8));
 }
 
@@ -76,7 +86,7 @@ void race(const struct options *options, struct contender *contenders, size_t co
             struct record *record = &records[order[i]];
             if (record->count > round) continue;
             record->samples[record->count++] =
-                time_calls(&contenders[order[i]], record->calls_per_sample);
+                take_sample(&contenders[order[i]], record->calls_per_sample);
         }
     }
     for (size_t i = 0; i < count; i++) summarise(&records[i], &contenders[i]);

@@ -36,7 +36,7 @@ bool check_error(const char *contender, double error, double tolerance);
 #define TIMING_COLUMNS {"median_ms", "ms", AS_NUMBER, 7}, {"spread", "spread", AS_PERCENT, 0}
 #define RATE_COLUMNS                                                                               \
     {"tokens_per_second", "tokens/s", AS_NUMBER, 0}, {"gflops", "GFLOP/s", AS_NUMBER, 0},          \
-    {"gb_per_second", "GB/s", AS_NUMBER, 5}, {"share_of_limit", "of limit", AS_PERCENT, 0}
+    {"gb_per_second", "GB/s", AS_NUMBER, 6}, {"share_of_limit", "of limit", AS_PERCENT, 0}
 #define ERROR_COLUMN {"error", "error", AS_ERROR, 7}
 #define PASS_COLUMN {"pass", "pass", AS_TEXT, 16}
 #define MEMORY_COLUMN {"activation_bytes", "act. MB", AS_MEGABYTES, 0}

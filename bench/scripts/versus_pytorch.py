@@ -9,9 +9,10 @@ import random
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from ctypes import c_char_p, c_double, c_int, c_size_t, c_void_p
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -89,15 +90,21 @@ class TorchStep:
         return [y.detach(), *torch.autograd.grad(y, [self.x, gate, up, down], self.dy)]
 
     def activation_bytes(self) -> int:
-        """The most that its allocator holds in a step, less all of the step's results."""
+        """The most that its allocator holds at once in a step, apart from the step's results."""
         with torch.profiler.profile(profile_memory=True) as profile:
             results = self()
-        events = [e for e in profile.profiler.kineto_results.events() if e.name() == "[memory]"]
-        held = peak = 0
-        for event in sorted(events, key=lambda e: e.start_ns()):
-            held += event.nbytes()
-            peak = max(peak, held)
-        return peak - sum(int(result.nbytes) for result in results)
+        events = sorted(allocations(profile.profiler.kineto_results.experimental_event_tree()))
+        last_at = {address: i for i, (_, address, _) in enumerate(events)}
+        kept = {last_at[result.data_ptr()] for result in results}
+        return max(accumulate(size for i, (_, _, size) in enumerate(events) if i not in kept))
+
+
+def allocations(events: list[Any]) -> Iterator[tuple[int, int, int]]:
+    """The time, address and size of each; a release has a negative size."""
+    for event in events:
+        if event.name == "[memory]":
+            yield event.start_time_ns, event.extra_fields.ptr, event.extra_fields.alloc_size
+        yield from allocations(event.children)
 
 
 def check(name: str, actual: list[torch.Tensor], expected: list[torch.Tensor]) -> float:
@@ -238,6 +245,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     args = parse_arguments()
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # silences PyTorch's profiler
     library = load_library(args.build)
     say = partial(print, file=sys.stderr if args.json else sys.stdout, flush=True)
     isa, capability = library.swiglu_isa().decode(), torch.backends.cpu.get_cpu_capability()

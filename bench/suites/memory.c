@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <malloc.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 static const struct column columns[] = {
@@ -31,15 +32,20 @@ static bool reset_peak(void) {
 /* How far the process grows in one step whose memory has not been touched before. The weights,
  * the tokens, their gradients and OpenBLAS's own buffers are resident already. */
 static void add_peak(cJSON *row, const struct step *like) {
+    /* The kernel would otherwise fill the heap's holes with huge pages while we watch. */
+    int were_disabled = prctl(PR_GET_THP_DISABLE, 0UL, 0UL, 0UL, 0UL);
+    prctl(PR_SET_THP_DISABLE, 1UL, 0UL, 0UL, 0UL);
     malloc_trim(0);
-    if (!reset_peak()) return;
+    bool was_reset = reset_peak();
     size_t before = proc_bytes("/proc/self/status", "VmRSS:");
     struct step *fresh =
         new_step(like->problem, &like->recipe, like->batch.tokens, like->batch.threads, allocate);
     run_step(fresh);
     size_t peak = proc_bytes("/proc/self/status", "VmHWM:");
     free_step(fresh);
-    cJSON_AddNumberToObject(row, "peak_resident_bytes", (double)peak - (double)before);
+    prctl(PR_SET_THP_DISABLE, (unsigned long)(were_disabled > 0), 0UL, 0UL, 0UL);
+    if (was_reset)
+        cJSON_AddNumberToObject(row, "peak_resident_bytes", (double)peak - (double)before);
 }
 
 static double seconds_per_token(const struct contender *timed) {
