@@ -3,7 +3,7 @@ add_library(swiglu_infer STATIC
   arena.c check.c config.c error.c gating.c sizes.c threads.c
   formats/decode.c formats/encode.c formats/encode_bundle.c formats/encode_q4_k.c
   formats/encode_symmetric.c formats/types.c
-  gemm/gemm.c gemm/operand.c gemm/panel.c
+  gemm/gemm.c gemm/lookahead.c gemm/operand.c gemm/panel.c
   infer/experts.c infer/layer.c infer/run.c infer/shard.c infer/tile.c
   isa/dispatch.c isa/portable.c
   train/backward.c train/call.c train/forward.c train/fuse.c train/network.c train/pass.c

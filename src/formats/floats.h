@@ -7,26 +7,15 @@
 
 /* Packs BLOCK columns. */
 INLINE void pack_floats(swiglu_type type, packing p) {
-    /* Rows are often a power of two apart, and then STRIP of them do not fit their one cache set.
-     * So each line is read once, whole, into a buffer that does. */
-    enum { RUN = CACHE_LINE };
-    for (size_t done = 0; done < BLOCK * format_of(type).block_bytes; done += RUN) {
-        _Alignas(CACHE_LINE) uint8_t lines[LANES][RUN];
-        UNROLLED for (size_t row = 0; row < LANES; row++) {
-            UNROLLED for (size_t i = 0; i < RUN; i += sizeof(vu)) {
-                v_store_bits(lines[row] + i, v_load_bits(p.from + row * p.stride + done + i));
-            }
-        }
-        __asm__("" : "+m"(lines));
-        UNROLLED for (size_t offset = 0; offset < RUN; offset += 16) {
-            vu words[4];
-            v_load_columns(lines[0] + offset, RUN, words);
-            UNROLLED for (size_t i = 0; i < 4; i++) {
-                if (type == SWIGLU_F16)
-                    put_halves(p, done + offset + 4 * i, words[i]);
-                else
-                    put_word(p, done + offset + 4 * i, words[i]);
-            }
+    enum { WORDS = LANES };
+    for (size_t done = 0; done < BLOCK * format_of(type).block_bytes; done += sizeof(vu)) {
+        vu words[WORDS];
+        v_load_columns(p.from + done, p.stride, WORDS, words);
+        UNROLLED for (size_t i = 0; i < WORDS; i++) {
+            if (type == SWIGLU_F16)
+                put_halves(p, done + 4 * i, words[i]);
+            else
+                put_word(p, done + 4 * i, words[i]);
         }
     }
 }

@@ -10,7 +10,7 @@ enum { K_SCALES = 4, K_MINIMUMS = 12, K_CODES = 20, K_SOURCE_CODES = 16 };
 
 INLINE void pack_q4_k(swiglu_type type, packing p) {
     vu head[4];
-    v_load_columns(p.from, p.stride, head);
+    v_load_columns(p.from, p.stride, 4, head);
     put_halves(p, 0, head[0]);
     put_word(p, K_SCALES, head[1] & 0x3F3F3F3F);
     put_word(p, K_SCALES + 4, low_nibbles(head[3]) | (head[1] >> 2 & 0x30303030));
@@ -22,13 +22,14 @@ INLINE void pack_q4_k(swiglu_type type, packing p) {
 INLINE vu q4_k_codes(swiglu_type type, packed_rows p, unsigned quad) {
     const size_t fifth_bits = K_CODES + 4 * (size_t)quad;
     const size_t nibbles = fifth_bits + (type == SWIGLU_Q5_K ? 32 : 0) + 32 * (size_t)(p.part / 2);
-    const vu codes = low_nibbles(word_at(p, nibbles) >> (p.part % 2 * 4));
+    const vu codes = low_nibbles(v_shift_right(word_at(p, nibbles), p.part % 2 * 4));
     if (type == SWIGLU_Q4_K) return codes;
-    return codes | (word_at(p, fifth_bits) >> p.part << 4 & 0x10101010);
+    return codes | (v_shift_right(word_at(p, fifth_bits), p.part) << 4 & 0x10101010);
 }
 
 INLINE vf byte_of_part(packed_rows p, size_t offset) {
-    return v_to_float((vi)(word_at(p, offset + (p.part & 4)) >> (p.part % 4 * 8) & 0xFF));
+    return v_to_float(
+        (vi)(v_shift_right(word_at(p, offset + (p.part & 4)), p.part % 4 * 8) & 0xFF));
 }
 
 INLINE block_scales q4_k_scales(packed_rows p) {
@@ -47,14 +48,16 @@ INLINE void pack_q6_k(packing p) {
 INLINE vu q6_k_codes(packed_rows p, unsigned quad) {
     const size_t half = p.part / 4;
     const unsigned k = p.part % 4;
-    const vu low = word_at(p, 64 * half + 32 * (size_t)(k % 2) + 4 * (size_t)quad) >> (k / 2 * 4);
-    const vu high = word_at(p, Q6_HIGH_BITS + 32 * half + 4 * (size_t)quad) >> (2 * k);
+    const vu low =
+        v_shift_right(word_at(p, 64 * half + 32 * (size_t)(k % 2) + 4 * (size_t)quad), k / 2 * 4);
+    const vu high = v_shift_right(word_at(p, Q6_HIGH_BITS + 32 * half + 4 * (size_t)quad), 2 * k);
     return low_nibbles(low) | (high << 4 & 0x30303030);
 }
 
 INLINE block_scales q6_k_scales(packed_rows p) {
     const vf d = f16_at(p, Q6_D);
-    const vu pair = word_at(p, Q6_SCALES + 4 * (size_t)(p.part / 2)) >> (p.part % 2 * 16);
+    const vu pair =
+        v_shift_right(word_at(p, Q6_SCALES + 4 * (size_t)(p.part / 2)), p.part % 2 * 16);
     return (block_scales){
         .scale = {d * v_to_float((vi)(pair << 24) >> 24), d * v_to_float((vi)(pair << 16) >> 24)}};
 }

@@ -30,7 +30,7 @@ INLINE const uint8_t *strip_of_row(const slice_product *p, size_t row) {
 }
 
 INLINE const uint8_t *plane(packed_rows p, size_t offset, size_t width) {
-    return p.block + offset * STRIP + p.lane * width;
+    return p.block + p.lane * width + offset * STRIP;
 }
 
 INLINE vu word_at(packed_rows p, size_t offset) { return v_load_bits(plane(p, offset, 4)); }
@@ -46,13 +46,13 @@ typedef struct packing {
 } packing;
 
 INLINE uint8_t *target(packing p, size_t offset, size_t width) {
-    return p.block + offset * STRIP + p.lane * width;
+    return p.block + p.lane * width + offset * STRIP;
 }
 
 /* The i-th word of the 16 bytes at `offset`, all of which must lie within the block. */
 INLINE vu source_word(packing p, size_t offset, size_t i) {
     vu words[4];
-    v_load_columns(p.from + offset, p.stride, words);
+    v_load_columns(p.from + offset, p.stride, 4, words);
     return words[i];
 }
 
@@ -66,13 +66,16 @@ INLINE void put_halves(packing p, size_t offset, vu word) {
     put_half(p, offset + 2, word >> 16);
 }
 
+INLINE void move_run(packing p, size_t from, size_t to, size_t count, uint32_t flip) {
+    vu words[8];
+    v_load_columns(p.from + from, p.stride, count, words);
+    UNROLLED for (size_t i = 0; i < count; i++) { put_word(p, to + 4 * i, words[i] ^ flip); }
+}
+
 /* Moves a multiple of 16 bytes as they are, but for the bits in `flip`. */
 INLINE void move_words(packing p, size_t from, size_t to, size_t bytes, uint32_t flip) {
-    for (size_t done = 0; done < bytes; done += 16) {
-        vu words[4];
-        v_load_columns(p.from + from + done, p.stride, words);
-        UNROLLED for (size_t i = 0; i < 4; i++) { put_word(p, to + done + 4 * i, words[i] ^ flip); }
-    }
+    for (; bytes >= 32; bytes -= 32, from += 32, to += 32) move_run(p, from, to, 8, flip);
+    if (bytes) move_run(p, from, to, 4, flip);
 }
 
 #endif

@@ -1,55 +1,13 @@
 #include "gemm/panel.h"
 
+#include "gemm/lookahead.h"
+
 enum {
-    /* Borrowed rows are prefetched in runs of up to this many bytes: long enough for DRAM to
-     * stream, and two windows of PANEL runs fit a 256 KB L2 cache. */
-    LONGEST_RUN = 2048,
     /* From this many tokens on, 16-bit weights are widened once rather than in every tile. */
     WIDEN_FROM_TOKENS = 48,
     /* Packing or decoding a slice takes about as long as multiplying it by this many tokens. */
     CONVERSION_COST = 3
 };
-
-/* A window is the columns that are prefetched together, while the window before is multiplied. */
-static size_t window_depth(const panel *p) {
-    if (p->matrix->packed || p->matrix->view.transposed) return SLICE;
-    const size_t windows = pieces(source_bytes(&p->matrix->format, p->depth), LONGEST_RUN);
-    return round_up(pieces(p->depth, windows), SLICE);
-}
-
-static prefetcher aim_at_runs(uintptr_t start, size_t stream_stride, size_t runs, size_t run_bytes,
-                              size_t run_stride) {
-    if (run_bytes == run_stride) {
-        run_bytes *= runs;
-        runs = 1;
-    }
-    const bool aligned = (start | stream_stride | (runs > 1 ? run_stride : 0)) % CACHE_LINE == 0;
-    const size_t lines = pieces(run_bytes, CACHE_LINE) + !aligned;
-    return (prefetcher){.address = start,
-                        .stream_stride = stream_stride,
-                        .left_in_run = lines,
-                        .run_lines = lines,
-                        .gap = run_stride - lines * CACHE_LINE,
-                        .quota = runs * lines};
-}
-
-/* The window that starts `offset` columns into the panel. */
-static prefetcher aim_at(const panel *p, size_t offset, size_t window) {
-    const format *f = &p->matrix->format;
-    const uintptr_t data = (uintptr_t)p->matrix->view.data;
-    const size_t stride = p->matrix->view.row_stride_bytes;
-    const size_t column = p->column + offset;
-    const size_t depth = min_size(window, p->depth - offset);
-    if (p->matrix->packed)
-        return aim_at_runs(data + p->row / STRIP * stride + strip_bytes(f, column), stride, 1,
-                           strip_bytes(f, depth), 0);
-    if (p->matrix->view.transposed)
-        return aim_at_runs(data + column * stride + source_bytes(f, p->row),
-                           pieces(depth, STRIPS) * stride, pieces(depth, STRIPS),
-                           source_bytes(f, p->rows), stride);
-    return aim_at_runs(data + p->row * stride + source_bytes(f, column), STRIP * stride, STRIP,
-                       source_bytes(f, depth), stride);
-}
 
 static bool needs_decoding(const operand *matrix, size_t tokens) {
     if (matrix->int8 || matrix->view.type == SWIGLU_F32) return false;
@@ -108,18 +66,48 @@ static void multiply_slice(const panel_product *p, size_t offset, size_t lines, 
     (matrix->int8 ? level->multiply_int8 : level->kernels->multiply)(&slice, ahead);
 }
 
+/* Decided by nothing that the number of threads can change. */
+static bool reads_rows_in_place(const panel_product *p) {
+    const operand *matrix = p->weights.matrix;
+    return p->in.tokens <= FEW_TOKENS && matrix->format.coding == NOT_CODED && !matrix->packed &&
+           !matrix->view.transposed && p->weights.rows == PANEL && p->weights.depth % BLOCK == 0;
+}
+
+static void multiply_rows_in_place(const panel_product *p) {
+    const operand *matrix = p->weights.matrix;
+    const size_t stride = matrix->view.row_stride_bytes;
+    active_kernels()->multiply_rows(
+        &(row_product){.type = matrix->view.type,
+                       .weights = (const uint8_t *)matrix->view.data + p->weights.row * stride +
+                                  source_bytes(&matrix->format, p->weights.column),
+                       .stride = stride,
+                       .depth = p->weights.depth,
+                       .input = float_input_at(p->in, p->token, 0),
+                       .tokens = p->tokens,
+                       .block_stride = p->in.tokens,
+                       .sums = p->sums,
+                       .sums_stride = p->sums_stride,
+                       .add = p->add});
+}
+
 void swiglu_multiply_panel(const panel_product *product, panel_scratch *scratch) {
+    if (reads_rows_in_place(product)) {
+        multiply_rows_in_place(product);
+        return;
+    }
     const panel *now = &product->weights;
-    const size_t window = window_depth(now);
+    const size_t window = swiglu_window_depth(now);
     for (size_t start = 0; start < now->depth; start += window) {
         const size_t end = min_size(start + window, now->depth);
-        prefetcher ahead = {0};
-        if (end < now->depth)
-            ahead = aim_at(now, end, window);
-        else if (product->next.matrix)
-            ahead = aim_at(&product->next, 0, window_depth(&product->next));
-        const size_t lines = pieces(ahead.quota, pieces(end - start, SLICE));
-        for (size_t offset = start; offset < end; offset += SLICE)
-            multiply_slice(product, offset, lines, &ahead, scratch);
+        prefetcher ahead = swiglu_look_ahead(product, end);
+        size_t lines = ahead.quota;
+        const size_t per_slice = now->matrix->packed
+                                     ? pieces(strip_bytes(&now->matrix->format, SLICE), CACHE_LINE)
+                                     : pieces(lines * SLICE, end - start);
+        for (size_t offset = start; offset < end; offset += SLICE) {
+            const size_t share = offset + SLICE < end ? min_size(per_slice, lines) : lines;
+            multiply_slice(product, offset, share, &ahead, scratch);
+            lines -= share;
+        }
     }
 }

@@ -18,9 +18,17 @@ INLINE vf v_if_less(vf a, vf b, vf yes, vf no) {
 }
 
 INLINE vf v_ldexp(vf x, vf n) { return v_ldexp_in_two_steps(x, n); }
+
+INLINE vu v_shift_right(vu x, unsigned count) {
+    if (__builtin_constant_p(count)) return x >> count;
+    return (vu)_mm256_srlv_epi32((__m256i)x, (__m256i)v_splat_bits(count));
+}
+
 INLINE vu v_max_unsigned(vu a, vu b) { return (vu)_mm256_max_epu32((__m256i)a, (__m256i)b); }
 INLINE uint32_t v_max_across(vu x) { return max_across_256((__m256i)x); }
 INLINE uint32_t v_sum_across(vu x) { return sum_across_256((__m256i)x); }
+
+INLINE float v_add_across(vf x) { return add_across_256(x); }
 
 INLINE vf v_load_f16(const void *from) { return _mm256_cvtph_ps(load_128(from)); }
 INLINE vu v_load_u16(const void *from) { return (vu)_mm256_cvtepu16_epi32(load_128(from)); }
@@ -47,7 +55,7 @@ INLINE vu v_lookup(const uint8_t table[16], vu bytes) {
     return (vu)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_128(table)), (__m256i)bytes);
 }
 
-INLINE void v_load_columns(const uint8_t *from, size_t stride, vu words[4]) {
+INLINE void load_four_columns(const uint8_t *from, size_t stride, vu words[4]) {
     __m256i rows[4]; /* rows[i] has rows i and i + 4 */
     UNROLLED for (size_t i = 0; i < 4; i++) {
         rows[i] = _mm256_inserti128_si256(_mm256_castsi128_si256(load_128(from + i * stride)),
@@ -61,6 +69,12 @@ INLINE void v_load_columns(const uint8_t *from, size_t stride, vu words[4]) {
     words[1] = (vu)_mm256_unpackhi_epi64(low01, low23);
     words[2] = (vu)_mm256_unpacklo_epi64(high01, high23);
     words[3] = (vu)_mm256_unpackhi_epi64(high01, high23);
+}
+
+INLINE void v_load_columns(const uint8_t *from, size_t stride, size_t count, vu *words) {
+    UNROLLED for (size_t i = 0; i < count; i += 4) {
+        load_four_columns(from + 4 * i, stride, words + i);
+    }
 }
 
 INLINE vi v_dot_step(vi partial, vu codes, vu inputs) {

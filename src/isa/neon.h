@@ -20,9 +20,12 @@ INLINE vf v_at_least(vf x, vf bound) { return vmaxq_f32(x, bound); }
 INLINE vf v_at_most(vf x, vf bound) { return vminq_f32(x, bound); }
 INLINE vf v_if_less(vf a, vf b, vf yes, vf no) { return vbslq_f32(vcltq_f32(a, b), yes, no); }
 INLINE vf v_ldexp(vf x, vf n) { return v_ldexp_in_two_steps(x, n); }
+INLINE vu v_shift_right(vu x, unsigned count) { return x >> count; }
 INLINE vu v_max_unsigned(vu a, vu b) { return vmaxq_u32(a, b); }
 INLINE uint32_t v_max_across(vu x) { return vmaxvq_u32(x); }
 INLINE uint32_t v_sum_across(vu x) { return vaddvq_u32(x); }
+
+INLINE float v_add_across(vf x) { return vaddvq_f32(x); }
 
 INLINE vf v_load_f16(const void *from) { return vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(from))); }
 INLINE void v_store_f16(void *to, vf x) { vst1_u8(to, vreinterpret_u8_f16(vcvt_f16_f32(x))); }
@@ -46,13 +49,19 @@ INLINE vu v_lookup(const uint8_t table[16], vu bytes) {
     return (vu)vqtbl1q_u8(vld1q_u8(table), (uint8x16_t)bytes);
 }
 
-INLINE void v_load_columns(const uint8_t *from, size_t stride, vu words[4]) {
+INLINE void load_four_columns(const uint8_t *from, size_t stride, vu words[4]) {
     const uint32x4x2_t even = vzipq_u32(v_load_bits(from), v_load_bits(from + 2 * stride));
     const uint32x4x2_t odd = vzipq_u32(v_load_bits(from + stride), v_load_bits(from + 3 * stride));
     words[0] = vzip1q_u32(even.val[0], odd.val[0]);
     words[1] = vzip2q_u32(even.val[0], odd.val[0]);
     words[2] = vzip1q_u32(even.val[1], odd.val[1]);
     words[3] = vzip2q_u32(even.val[1], odd.val[1]);
+}
+
+INLINE void v_load_columns(const uint8_t *from, size_t stride, size_t count, vu *words) {
+    UNROLLED for (size_t i = 0; i < count; i += 4) {
+        load_four_columns(from + 4 * i, stride, words + i);
+    }
 }
 
 INLINE vi v_dot_step(vi partial, vu codes, vu inputs) {

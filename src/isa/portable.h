@@ -32,6 +32,7 @@ INLINE vf v_if_less(vf a, vf b, vf yes, vf no) { return (vf)select_bits(a < b, (
 INLINE vf v_at_least(vf x, vf bound) { return v_if_less(x, bound, bound, x); }
 INLINE vf v_at_most(vf x, vf bound) { return v_if_less(bound, x, bound, x); }
 INLINE vf v_ldexp(vf x, vf n) { return v_ldexp_in_two_steps(x, n); }
+INLINE vu v_shift_right(vu x, unsigned count) { return x >> count; }
 INLINE vu v_max_unsigned(vu a, vu b) { return select_bits(a < b, b, a); }
 
 INLINE uint32_t v_max_across(vu x) {
@@ -39,6 +40,8 @@ INLINE uint32_t v_max_across(vu x) {
 }
 
 INLINE uint32_t v_sum_across(vu x) { return x[0] + x[1] + x[2] + x[3]; }
+
+INLINE float v_add_across(vf x) { return (x[0] + x[1]) + (x[2] + x[3]); }
 
 INLINE vu v_load_u16(const void *from) {
     narrow_16 x;
@@ -92,11 +95,17 @@ INLINE vu v_lookup(const uint8_t table[16], vu bytes) {
     return v_load_bits(entries);
 }
 
-INLINE void v_load_columns(const uint8_t *from, size_t stride, vu words[4]) {
+INLINE void load_four_columns(const uint8_t *from, size_t stride, vu words[4]) {
     vu rows[LANES];
     UNROLLED for (size_t i = 0; i < LANES; i++) { rows[i] = v_load_bits(from + i * stride); }
     UNROLLED for (size_t i = 0; i < 4; i++) {
         words[i] = (vu){rows[0][i], rows[1][i], rows[2][i], rows[3][i]};
+    }
+}
+
+INLINE void v_load_columns(const uint8_t *from, size_t stride, size_t count, vu *words) {
+    UNROLLED for (size_t i = 0; i < count; i += 4) {
+        load_four_columns(from + 4 * i, stride, words + i);
     }
 }
 

@@ -100,6 +100,22 @@ typedef struct slice_product {
     bool add;
 } slice_product;
 
+enum { FEW_TOKENS = 4 };
+
+/* The same for a whole panel of float rows in the caller's layout, and up to FEW_TOKENS. The bits
+ * differ from a slice_product's. */
+typedef struct row_product {
+    swiglu_type type;
+    const uint8_t *weights;
+    size_t stride;
+    size_t depth;       /* a multiple of BLOCK */
+    const float *input; /* [slices][block_stride][SLICE] */
+    size_t tokens, block_stride;
+    float *sums;
+    size_t sums_stride;
+    bool add;
+} row_product;
+
 typedef void multiply_fn(const slice_product *product, prefetcher *ahead);
 
 typedef struct kernels {
@@ -128,6 +144,7 @@ typedef struct kernels {
                    prefetcher *ahead);
     /* f32 inputs. A quantised type takes one token only: decode it for more. */
     multiply_fn *multiply;
+    void (*multiply_rows)(const row_product *product);
 } kernels;
 
 /* CPU features that change only the int8 product share the rest of a table. */

@@ -10,11 +10,13 @@
 
 #define INLINE __attribute__((always_inline, unused)) static inline
 
-/* For loops over registers. */
+/* For loops over registers, and for loops whose bodies are too large to repeat. */
 #ifdef __clang__
 #define UNROLLED _Pragma("clang loop unroll(full)")
+#define ROLLED _Pragma("clang loop unroll(disable)")
 #else
 #define UNROLLED _Pragma("GCC unroll 32")
+#define ROLLED _Pragma("GCC unroll 1")
 #endif
 
 typedef float vf __attribute__((vector_size(LANES * 4)));
@@ -31,9 +33,13 @@ INLINE vf v_at_most(vf x, vf bound);
 INLINE vf v_if_less(vf a, vf b, vf yes, vf no);
 /* x * 2^n, for whole n within 252 of 0. */
 INLINE vf v_ldexp(vf x, vf n);
+/* x >> count. For a count that is not a literal, x86's shift by lane is the cheaper one. */
+INLINE vu v_shift_right(vu x, unsigned count);
 INLINE vu v_max_unsigned(vu a, vu b);
 INLINE uint32_t v_max_across(vu x);
 INLINE uint32_t v_sum_across(vu x);
+/* In no set order. */
+INLINE float v_add_across(vf x);
 
 /* LANES narrow values, one for each lane. Stores of integers keep the low bits. */
 INLINE vf v_load_f16(const void *from);
@@ -45,8 +51,8 @@ INLINE void v_store_u8(void *to, vu x);
 
 /* Replaces each byte, which is below 16, with that entry of the table. */
 INLINE vu v_lookup(const uint8_t table[16], vu bytes);
-/* Reads 16 bytes from each of LANES rows. words[i] has each row's i-th 32 bits. */
-INLINE void v_load_columns(const uint8_t *from, size_t stride, vu words[4]);
+/* Reads `count` 32-bit words, 4, 8 or 16, from each of LANES rows. words[i] has each row's i-th. */
+INLINE void v_load_columns(const uint8_t *from, size_t stride, size_t count, vu *words);
 
 /* Each lane's four products of unsigned code bytes and signed input bytes, added to a partial sum.
  * Where DOT_IN_16_BITS, the partial sum is two 16-bit halves that must not overflow, and

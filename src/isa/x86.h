@@ -26,6 +26,12 @@ INLINE uint32_t sum_across_256(__m256i x) {
     return (uint32_t)_mm_cvtsi128_si32(_mm_add_epi32(s, _mm_shuffle_epi32(s, 0xB1)));
 }
 
+INLINE float add_across_256(__m256 x) {
+    __m128 s = _mm256_castps256_ps128(x) + _mm256_extractf128_ps(x, 1);
+    s += _mm_movehl_ps(s, s);
+    return s[0] + s[1];
+}
+
 INLINE vf v_accumulate(vf a, vf b, vf c) { return v_fma(a, b, c); }
 
 #endif

@@ -7,6 +7,7 @@
 #include "kernels/gate.h"
 #include "kernels/multiply_float.h"
 #include "kernels/multiply_int8.h"
+#include "kernels/multiply_rows.h"
 #include "kernels/pack.h"
 #include "kernels/quantise.h"
 #include "kernels/rows.h"
@@ -16,7 +17,8 @@
         .gate = gate, .gate_backward = gate_backward, .count_magnitudes = count_magnitudes,        \
         .scale_rows = scale_rows, .transpose = transpose, .dot = dot,                              \
         .scale_product = scale_product, .to_half = to_half, .from_half = from_half,                \
-        .quantise = quantise, .pack = pack, .decode = decode, .multiply = multiply_float           \
+        .quantise = quantise, .pack = pack, .decode = decode, .multiply = multiply_float,          \
+        .multiply_rows = multiply_rows                                                             \
     }
 
 #endif

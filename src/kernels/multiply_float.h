@@ -22,11 +22,10 @@ INLINE size_t tile_vectors(size_t tokens) {
 
 INLINE void store_sum(float *to, vf sum, bool add) { v_store(to, add ? v_load(to) + sum : sum); }
 
-INLINE void tile_columns(swiglu_type type, size_t tokens, size_t columns,
-                         const uint8_t *const rows[MOST_VECTORS], size_t k, const float *x,
-                         vf sums[TILE_TOKENS][MOST_VECTORS]) {
+INLINE void two_columns(swiglu_type type, size_t tokens, const uint8_t *const rows[MOST_VECTORS],
+                        size_t k, const float *x, vf sums[TILE_TOKENS][MOST_VECTORS]) {
     const size_t offset = k * STRIP * format_of(type).block_bytes;
-    UNROLLED for (size_t column = 0; column < columns; column++) {
+    UNROLLED for (size_t column = 0; column < 2; column++) {
         vf weights[MOST_VECTORS];
         UNROLLED for (size_t v = 0; v < tile_vectors(tokens); v++) {
             weights[v] = float_weights(type, rows[v] + offset, column);
@@ -55,17 +54,21 @@ INLINE void float_tile(swiglu_type type, size_t tokens, const slice_product *p, 
             if (v * LANES % STRIP == 0) __builtin_prefetch(out + t * p->sums_stride + v * LANES, 1);
         }
     }
-    size_t k = 0;
-    for (; k + TILE_STEP <= p->depth; k += TILE_STEP) {
+    for (size_t k = 0; k < p->depth;) {
         prefetch_step(pace);
         if (tokens == TILE_TOKENS) { /* the next tile's inputs, which lie right after these */
             UNROLLED for (size_t i = 0; i < tokens * TILE_STEP; i += CACHE_LINE / sizeof *x) {
                 __builtin_prefetch(x + tokens * (SLICE + k) + i);
             }
         }
-        tile_columns(type, tokens, TILE_STEP, rows, k, x, sums);
+        const size_t end = min_size(k + TILE_STEP, p->depth);
+        ROLLED do {
+            two_columns(type, tokens, rows, k, x, sums);
+            k += 2;
+        }
+        while (k < end)
+            ;
     }
-    for (; k < p->depth; k += 2) tile_columns(type, tokens, 2, rows, k, x, sums);
     UNROLLED for (size_t t = 0; t < tokens; t++) {
         UNROLLED for (size_t v = 0; v < vectors; v++) {
             store_sum(out + t * p->sums_stride + v * LANES, sums[t][v], p->add);
@@ -90,7 +93,7 @@ INLINE void multiply_floats(swiglu_type type, slice_product p, prefetcher *ahead
     const size_t whole = p.tokens - rest;
     const size_t tiles =
         whole / TILE_TOKENS * tiles_across(&p, TILE_TOKENS) + tiles_across(&p, rest);
-    pacer pace = start_pacing(ahead, tiles * (p.depth / TILE_STEP));
+    pacer pace = start_pacing(ahead, tiles * pieces(p.depth, TILE_STEP));
     float_tiles(TILE_TOKENS, type, &p, 0, whole, &pace);
     switch (rest) {
         LITERAL_CASE(1, float_tiles, type, &p, whole, p.tokens, &pace);

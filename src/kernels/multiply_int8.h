@@ -114,42 +114,95 @@ INLINE void add_block(swiglu_type type, size_t tokens, const decoded_block w[DOT
     }
 }
 
-/* One block of DOT_VECTORS vectors of rows, for `count` tokens from `token` on. */
-INLINE void pass_tokens(swiglu_type type, const slice_product *p, size_t row, size_t column,
-                        size_t token, size_t count) {
-    /* Half scales hold twice the registers for each token. */
-    const size_t group = format_of(type).coding == HALF_SCALES && DOT_TOKENS > 1 ? 2 : DOT_TOKENS;
-    decoded_block w[DOT_VECTORS];
+/* Where the DOT_VECTORS vectors of rows from `row` on start. */
+INLINE void find_rows(const slice_product *p, size_t row, packed_rows rows[DOT_VECTORS]) {
     UNROLLED for (size_t v = 0; v < DOT_VECTORS; v++) {
         const size_t first = row + v * LANES;
-        decode_codes(type, rows_at(type, strip_of_row(p, first), first % STRIP, column), &w[v]);
+        rows[v] = (packed_rows){strip_of_row(p, first), first % STRIP, 0};
     }
-    const int8_block *x = (const int8_block *)p->input + column / BLOCK * p->block_stride + token;
-    float *sums = p->sums + token * PANEL + row;
-    for (; count >= group; count -= group, x += group, sums += group * PANEL) {
+}
+
+INLINE void decode_part(swiglu_type type, const packed_rows rows[DOT_VECTORS], unsigned part,
+                        decoded_block w[DOT_VECTORS]) {
+    UNROLLED for (size_t v = 0; v < DOT_VECTORS; v++) {
+        decode_codes(type, (packed_rows){rows[v].block, rows[v].lane, part}, &w[v]);
+    }
+}
+
+INLINE void to_next_block(swiglu_type type, packed_rows rows[DOT_VECTORS]) {
+    UNROLLED for (size_t v = 0; v < DOT_VECTORS; v++) {
+        rows[v].block += STRIP * format_of(type).packed_bytes;
+    }
+}
+
+INLINE void pass_tokens(swiglu_type type, const decoded_block w[DOT_VECTORS], const int8_block *x,
+                        const int8_block *next_x, size_t count, float *sums) {
+    /* Half scales hold twice the registers for each token. */
+    const size_t group = format_of(type).coding == HALF_SCALES && DOT_TOKENS > 1 ? 2 : DOT_TOKENS;
+    for (; count >= group; count -= group, x += group, next_x += group, sums += group * PANEL) {
         UNROLLED for (size_t i = 0; i < group * sizeof *x; i += CACHE_LINE) {
-            __builtin_prefetch((const uint8_t *)(x + p->block_stride) + i);
+            __builtin_prefetch((const uint8_t *)next_x + i);
         }
         add_block(type, group, w, x, sums);
     }
     for (; count > 0; count--, x++, sums += PANEL) add_block(type, 1, w, x, sums);
 }
 
+/* `count` tokens from `token` on, against the rows from `row` on. */
+INLINE void many_tokens(swiglu_type type, const slice_product *p, size_t row, size_t token,
+                        size_t count, pacer *pace) {
+    const format f = format_of(type);
+    const int8_block *x = (const int8_block *)p->input + token;
+    packed_rows rows[DOT_VECTORS];
+    find_rows(p, row, rows);
+    for (size_t left = blocks_in(&f, p->depth); left > 0; left--, to_next_block(type, rows)) {
+        ROLLED for (unsigned part = 0; part < f.block_length / BLOCK;
+                    part++, x += p->block_stride) {
+            decoded_block w[DOT_VECTORS];
+            prefetch_step(pace);
+            decode_part(type, rows, part, w);
+            pass_tokens(type, w, x, x + p->block_stride, count, p->sums + token * PANEL + row);
+        }
+    }
+}
+
+/* With one token, decoding is most of the work. Here the parts are literals, and so are the shifts
+ * and offsets that follow from them; the sums stay in registers. */
+INLINE void one_token(swiglu_type type, const slice_product *p, size_t row, pacer *pace) {
+    const format f = format_of(type);
+    const int8_block *x = p->input;
+    float sums[DOT_VECTORS * LANES] = {0};
+    if (p->add) memcpy(sums, p->sums + row, sizeof sums);
+    packed_rows rows[DOT_VECTORS];
+    find_rows(p, row, rows);
+    for (size_t left = blocks_in(&f, p->depth); left > 0; left--, to_next_block(type, rows)) {
+        UNROLLED for (unsigned part = 0; part < f.block_length / BLOCK;
+                      part++, x += p->block_stride) {
+            decoded_block w[DOT_VECTORS];
+            if (part % 2 == 0) prefetch_step(pace);
+            decode_part(type, rows, part, w);
+            add_block(type, 1, w, x, sums);
+        }
+    }
+    memcpy(p->sums + row, sums, sizeof sums);
+}
+
 INLINE void multiply_int8_as(swiglu_type type, slice_product p, prefetcher *ahead) {
     const size_t height = (size_t)DOT_VECTORS * LANES;
-    const size_t resident = p.tokens <= RESIDENT_TOKENS
-                                ? p.tokens
-                                : round_up(even_piece(p.tokens, RESIDENT_TOKENS), DOT_TOKENS);
-    pacer pace = start_pacing(ahead, pieces(p.tokens, RESIDENT_TOKENS) * (p.depth / BLOCK) *
-                                         pieces(p.strips * STRIP, height));
-    for (size_t token = 0; token < p.tokens; token += resident) {
-        const size_t count = min_size(resident, p.tokens - token);
+    const size_t rows = p.strips * STRIP;
+    const size_t steps = p.depth / BLOCK * pieces(rows, height);
+    if (p.tokens == 1) {
+        pacer pace = start_pacing(ahead, format_of(type).block_length > BLOCK ? steps / 2 : steps);
+        for (size_t row = 0; row < rows; row += height) one_token(type, &p, row, &pace);
+        stop_pacing(&pace, ahead);
+        return;
+    }
+    pacer pace = start_pacing(ahead, pieces(p.tokens, RESIDENT_TOKENS) * steps);
+    for (size_t token = 0; token < p.tokens; token += RESIDENT_TOKENS) {
+        const size_t count = min_size(RESIDENT_TOKENS, p.tokens - token);
         if (!p.add) memset(p.sums + token * PANEL, 0, count * PANEL * sizeof(float));
-        for (size_t column = 0; column < p.depth; column += BLOCK)
-            for (size_t row = 0; row < p.strips * STRIP; row += height) {
-                prefetch_step(&pace);
-                pass_tokens(type, &p, row, column, token, count);
-            }
+        for (size_t row = 0; row < rows; row += height)
+            many_tokens(type, &p, row, token, count, &pace);
     }
     stop_pacing(&pace, ahead);
 }

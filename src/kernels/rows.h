@@ -26,7 +26,7 @@ static void transpose(const row_copy *rows) {
         for (size_t column = 0; column < whole_columns; column += 4) {
             vu words[4];
             v_load_columns((const uint8_t *)(r.from + row * r.from_stride + column),
-                           r.from_stride * sizeof(float), words);
+                           r.from_stride * sizeof(float), 4, words);
             UNROLLED for (size_t i = 0; i < 4; i++) {
                 v_store_bits(r.to + (column + i) * r.to_stride + row, words[i]);
             }
