@@ -1,12 +1,10 @@
 #include "gemm/lookahead.h"
 
-#ifndef LR
-#define LR 2048
-#endif
+
 enum {
     /* Borrowed rows are prefetched in runs of up to this many bytes: long enough for DRAM to
      * stream, and two windows of PANEL runs fit a 256 KB L2 cache. */
-    LONGEST_RUN = LR,
+    LONGEST_RUN = 2048,
     /* How far ahead to read a stream that is used once, in order. Further is slower. */
     STREAM_LEAD = 1024
 };
@@ -27,7 +25,7 @@ static uintptr_t first_strip(const panel *p) {
 static size_t lead_bytes(const panel *p, size_t tokens) {
     const format *f = &p->matrix->format;
     const size_t slice = strip_bytes(f, min_size(SLICE, p->depth));
-    return f->coding == NOT_CODED && tokens <= FEW_TOKENS ? min_size(STREAM_LEAD, slice) : slice;
+    return f->coding == NOT_CODED && tokens <= active_kernels()->single_pass_tokens ? min_size(STREAM_LEAD, slice) : slice;
 }
 
 /* A packed panel has whole rows. Run ahead within its strips, then jump to the next panel's. */

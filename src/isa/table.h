@@ -144,6 +144,8 @@ typedef struct kernels {
                    prefetcher *ahead);
     /* f32 inputs. A quantised type takes one token only: decode it for more. */
     multiply_fn *multiply;
+    /* Up to this many, `multiply` goes over float weights once, all strips side by side. */
+ size_t single_pass_tokens;
     void (*multiply_rows)(const row_product *product);
 } kernels;
 

@@ -9,15 +9,15 @@
 
 enum {
     TILE_TOKENS = 6,
-    MOST_VECTORS = 8,
+    MOST_VECTORS = PANEL / LANES,
     /* Columns between two rounds of prefetches. */
     TILE_STEP = 8
 };
 
 /* The widest tile that fits the registers and divides a panel. */
 INLINE size_t tile_vectors(size_t tokens) {
-    const size_t fit = min_size(ACCUMULATORS / tokens, PANEL / LANES);
-    return fit >= MOST_VECTORS ? MOST_VECTORS : fit >= 4 ? 4 : 2;
+    const size_t fit = min_size(ACCUMULATORS / tokens, MOST_VECTORS);
+    return fit >= 16 ? 16 : fit >= 8 ? 8 : fit >= 4 ? 4 : 2;
 }
 
 INLINE void store_sum(float *to, vf sum, bool add) { v_store(to, add ? v_load(to) + sum : sum); }
