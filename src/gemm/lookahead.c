@@ -1,6 +1,5 @@
 #include "gemm/lookahead.h"
 
-
 enum {
     /* Borrowed rows are prefetched in runs of up to this many bytes: long enough for DRAM to
      * stream, and two windows of PANEL runs fit a 256 KB L2 cache. */
@@ -25,7 +24,9 @@ static uintptr_t first_strip(const panel *p) {
 static size_t lead_bytes(const panel *p, size_t tokens) {
     const format *f = &p->matrix->format;
     const size_t slice = strip_bytes(f, min_size(SLICE, p->depth));
-    return f->coding == NOT_CODED && tokens <= active_kernels()->single_pass_tokens ? min_size(STREAM_LEAD, slice) : slice;
+    return f->coding == NOT_CODED && tokens <= active_kernels()->single_pass_tokens
+               ? min_size(STREAM_LEAD, slice)
+               : slice;
 }
 
 /* A packed panel has whole rows. Run ahead within its strips, then jump to the next panel's. */

@@ -3,8 +3,9 @@
 #include "gemm/lookahead.h"
 
 enum {
-    /* From this many tokens on, 16-bit weights are widened once rather than in every tile. */
-    WIDEN_FROM_TOKENS = 48,
+    /* From this many tokens on, 16-bit weights are widened once rather than in every tile, which
+     * pays on CPUs where widening takes the place of an FMA. */
+    WIDEN_FROM_TOKENS = 160,
     /* Packing or decoding a slice takes about as long as multiplying it by this many tokens. */
     CONVERSION_COST = 3
 };

@@ -145,7 +145,7 @@ typedef struct kernels {
     /* f32 inputs. A quantised type takes one token only: decode it for more. */
     multiply_fn *multiply;
     /* Up to this many, `multiply` goes over float weights once, all strips side by side. */
- size_t single_pass_tokens;
+    size_t single_pass_tokens;
     void (*multiply_rows)(const row_product *product);
 } kernels;
 

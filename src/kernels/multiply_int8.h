@@ -136,13 +136,11 @@ INLINE void to_next_block(swiglu_type type, packed_rows rows[DOT_VECTORS]) {
 }
 
 INLINE void pass_tokens(swiglu_type type, const decoded_block w[DOT_VECTORS], const int8_block *x,
-                        const int8_block *next_x, size_t count, float *sums) {
+                        size_t count, float *sums) {
     /* Half scales hold twice the registers for each token. */
     const size_t group = format_of(type).coding == HALF_SCALES && DOT_TOKENS > 1 ? 2 : DOT_TOKENS;
-    for (; count >= group; count -= group, x += group, next_x += group, sums += group * PANEL) {
-        UNROLLED for (size_t i = 0; i < group * sizeof *x; i += CACHE_LINE) {
-            __builtin_prefetch((const uint8_t *)next_x + i);
-        }
+    for (; count >= group; count -= group, x += group, sums += group * PANEL) {
+
         add_block(type, group, w, x, sums);
     }
     for (; count > 0; count--, x++, sums += PANEL) add_block(type, 1, w, x, sums);
@@ -161,7 +159,7 @@ INLINE void many_tokens(swiglu_type type, const slice_product *p, size_t row, si
             decoded_block w[DOT_VECTORS];
             prefetch_step(pace);
             decode_part(type, rows, part, w);
-            pass_tokens(type, w, x, x + p->block_stride, count, p->sums + token * PANEL + row);
+            pass_tokens(type, w, x, count, p->sums + token * PANEL + row);
         }
     }
 }
