@@ -36,7 +36,9 @@ include(CheckSymbolExists)
 check_symbol_exists(__x86_64__ "" SWIGLU_X86_64)
 check_symbol_exists(__aarch64__ "" SWIGLU_AARCH64)
 if(SWIGLU_X86_64)
-  set(avx2 -mavx2 -mfma -mf16c)
+  # On x86, GCC interleaves independent chains only when asked to.
+  set(avx2 -mavx2 -mfma -mf16c
+      $<$<C_COMPILER_ID:GNU>:-fschedule-insns> $<$<C_COMPILER_ID:GNU>:-fsched-pressure>)
   set(avx512 ${avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
   swiglu_add_isa(avx2 ${avx2})
   swiglu_add_isa(avx512 ${avx512})

@@ -29,6 +29,8 @@ INLINE size_t float_row_offset(swiglu_type type, size_t row) {
 INLINE vf float_weights(swiglu_type type, const uint8_t *rows, size_t column) {
     if (type == SWIGLU_F32) return v_load(rows + column * 4 * STRIP);
     if (type == SWIGLU_F16) return v_load_f16(rows + column * 2 * STRIP);
+    if (column % 2)
+        __asm__("" : "+r"(rows)); /* load the pair again: there is no register to keep it in */
     const vu pair = v_load_bits(rows + column / 2 * 4 * STRIP);
     return (vf)(column % 2 ? pair & 0xFFFF0000 : pair << 16);
 }

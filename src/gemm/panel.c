@@ -3,16 +3,13 @@
 #include "gemm/lookahead.h"
 
 enum {
-    /* From this many tokens on, 16-bit weights are widened once rather than in every tile, which
-     * pays on CPUs where widening takes the place of an FMA. */
-    WIDEN_FROM_TOKENS = 160,
     /* Packing or decoding a slice takes about as long as multiplying it by this many tokens. */
     CONVERSION_COST = 3
 };
 
 static bool needs_decoding(const operand *matrix, size_t tokens) {
     if (matrix->int8 || matrix->view.type == SWIGLU_F32) return false;
-    return tokens >= (matrix->format.coding == NOT_CODED ? WIDEN_FROM_TOKENS : 2);
+    return tokens >= (matrix->format.coding == NOT_CODED ? active_kernels()->widen_from_tokens : 2);
 }
 
 /* Multiplies the slice `offset` columns into the panel, and prefetches `lines` lines meanwhile. */

@@ -5,7 +5,7 @@
 #define LANES 8
 #include "isa/x86.h"
 
-enum { ACCUMULATORS = 12, DOT_VECTORS = 1 };
+enum { ACCUMULATORS = 12, WIDEN_FROM_TOKENS = 24 };
 
 INLINE vf v_fma(vf a, vf b, vf c) { return _mm256_fmadd_ps(a, b, c); }
 
@@ -79,8 +79,8 @@ INLINE void v_load_columns(const uint8_t *from, size_t stride, size_t count, vu 
 
 INLINE vi v_dot_step(vi partial, vu codes, vu inputs) {
 #if !defined(HAS_VNNI)
-    return (vi)_mm256_add_epi16((__m256i)partial,
-                                _mm256_maddubs_epi16((__m256i)codes, (__m256i)inputs));
+    return in_order((vi)_mm256_add_epi16((__m256i)partial,
+                                         _mm256_maddubs_epi16((__m256i)codes, (__m256i)inputs)));
 #elif defined(SWIGLU_EMULATE_VNNI)
     return v_dot_step_by_bytes(partial, codes, inputs);
 #else

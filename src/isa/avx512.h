@@ -5,7 +5,7 @@
 #define LANES 16
 #include "isa/x86.h"
 
-enum { ACCUMULATORS = 24, DOT_VECTORS = 2 };
+enum { ACCUMULATORS = 24, WIDEN_FROM_TOKENS = 160 };
 
 INLINE vf v_fma(vf a, vf b, vf c) { return _mm512_fmadd_ps(a, b, c); }
 
@@ -102,8 +102,8 @@ INLINE void v_load_columns(const uint8_t *from, size_t stride, size_t count, vu 
 
 INLINE vi v_dot_step(vi partial, vu codes, vu inputs) {
 #if !defined(HAS_VNNI)
-    return (vi)_mm512_add_epi16((__m512i)partial,
-                                _mm512_maddubs_epi16((__m512i)codes, (__m512i)inputs));
+    return in_order((vi)_mm512_add_epi16((__m512i)partial,
+                                         _mm512_maddubs_epi16((__m512i)codes, (__m512i)inputs)));
 #elif defined(SWIGLU_EMULATE_VNNI)
     return v_dot_step_by_bytes(partial, codes, inputs);
 #else

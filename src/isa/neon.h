@@ -7,7 +7,7 @@
 #define LANES 4
 #include "isa/vector.h"
 
-enum { ACCUMULATORS = 24, DOT_VECTORS = 2, DOT_SIGNED = 1 };
+enum { ACCUMULATORS = 24, WIDEN_FROM_TOKENS = 24, DOT_SIGNED = 1 };
 #ifdef HAS_DOT
 enum { DOT_IN_16_BITS = 0 };
 #else

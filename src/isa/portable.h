@@ -9,7 +9,7 @@
 #error "swiglu needs a little-endian CPU"
 #endif
 
-enum { ACCUMULATORS = 12, DOT_VECTORS = 1, DOT_IN_16_BITS = 1, DOT_SIGNED = 0 };
+enum { ACCUMULATORS = 12, WIDEN_FROM_TOKENS = 7, DOT_IN_16_BITS = 1, DOT_SIGNED = 0 };
 
 typedef double wide_floats __attribute__((vector_size(LANES * 8)));
 typedef int16_t lane_halves __attribute__((vector_size(LANES * 4)));

@@ -146,6 +146,8 @@ typedef struct kernels {
     multiply_fn *multiply;
     /* Up to this many, `multiply` goes over float weights once, all strips side by side. */
     size_t single_pass_tokens;
+    /* From this many on, it pays to decode 16-bit weights once rather than in every tile. */
+    size_t widen_from_tokens;
     void (*multiply_rows)(const row_product *product);
 } kernels;
 

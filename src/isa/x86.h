@@ -12,6 +12,12 @@ enum { DOT_IN_16_BITS = 0, DOT_SIGNED = 0 };
 enum { DOT_IN_16_BITS = 1, DOT_SIGNED = 0 };
 #endif
 
+/* Keeps sums in the order written. Compilers would start them all early, and spill. */
+INLINE vi in_order(vi x) {
+    __asm__ volatile("" : "+v"(x));
+    return x;
+}
+
 INLINE __m128i load_128(const void *from) { return _mm_loadu_si128((const __m128i_u *)from); }
 
 INLINE uint32_t max_across_256(__m256i x) {
@@ -32,6 +38,6 @@ INLINE float add_across_256(__m256 x) {
     return s[0] + s[1];
 }
 
-INLINE vf v_accumulate(vf a, vf b, vf c) { return v_fma(a, b, c); }
+INLINE vf v_accumulate(vf a, vf b, vf c) { return (vf)in_order((vi)v_fma(a, b, c)); }
 
 #endif

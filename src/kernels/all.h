@@ -18,7 +18,8 @@
         .scale_rows = scale_rows, .transpose = transpose, .dot = dot,                              \
         .scale_product = scale_product, .to_half = to_half, .from_half = from_half,                \
         .quantise = quantise, .pack = pack, .decode = decode, .multiply = multiply_float,          \
-        .single_pass_tokens = ACCUMULATORS / (PANEL / LANES), .multiply_rows = multiply_rows       \
+        .single_pass_tokens = ACCUMULATORS / (PANEL / LANES),                                      \
+        .widen_from_tokens = WIDEN_FROM_TOKENS, .multiply_rows = multiply_rows                     \
     }
 
 #endif

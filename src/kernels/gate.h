@@ -52,8 +52,21 @@ INLINE void gated_backward_step(curve which, const activation *act, const gate_s
                      v_if_less(v_splat(act->up_limit), v_abs(u), zero, p.value * dhidden), n);
 }
 
+/* SiLU is one long chain, of which a CPU cannot overlap enough. Loading several vectors before any
+ * is stored lets the compiler interleave theirs. Moves the span past the values that it did. */
+INLINE void silu_in_runs(gate_span *s) {
+    enum { VECTORS = ACCUMULATORS / 3, RUN = VECTORS * LANES };
+    for (; s->n >= RUN; s->n -= RUN, s->gate += RUN, s->hidden += RUN) {
+        vf g[VECTORS];
+        UNROLLED for (size_t v = 0; v < VECTORS; v++) { g[v] = v_load(s->gate + v * LANES); }
+        UNROLLED for (size_t v = 0; v < VECTORS; v++) { g[v] = silu(g[v]).value; }
+        UNROLLED for (size_t v = 0; v < VECTORS; v++) { v_store(s->hidden + v * LANES, g[v]); }
+    }
+}
+
 /* The structs come by value, or each store would make the compiler load their fields again. */
 INLINE void gate_with(curve which, activation act, gate_span s) {
+    if (which == CURVE_SILU && !s.up) silu_in_runs(&s);
     if (s.up)
         FOR_EACH_VECTOR(s.n, gated_step, which, &act, &s);
     else
