@@ -19,6 +19,11 @@ static void log_errors(enum ggml_log_level level, const char *text, void *unused
     if (level == GGML_LOG_LEVEL_ERROR) fputs(text, stderr);
 }
 
+bool adapter_accepts(const struct workload *workload) {
+    (void)workload;
+    return true;
+}
+
 void adapter_open(struct graph_layer *layer) {
     ggml_log_set(log_errors, NULL);
     ggml_cpu_init();

@@ -23,7 +23,7 @@ static void repack(struct graph_layer *layer, struct packing *packing) {
 
 void *graph_layer_load(const struct engine *engine, const struct workload *workload,
                        struct packing *packing) {
-    if (!suits_peers(workload)) return NULL;
+    if (!suits_peers(workload) || !adapter_accepts(workload)) return NULL;
     struct graph_layer *layer = allocate(1, sizeof *layer);
     layer->workload = workload;
     layer->plan = allocate(1, sizeof *layer->plan);

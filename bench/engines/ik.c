@@ -9,6 +9,11 @@
 int iqk_repacked_type(const tensor *weights);
 void iqk_repack_tensor(tensor *weights);
 
+/* On some other widths its float kernels give NaN, or abort. */
+bool adapter_accepts(const struct workload *workload) {
+    return workload->config.d_model % 32 == 0 && workload->config.d_hidden % 32 == 0;
+}
+
 void adapter_open(struct graph_layer *layer) { (void)layer; }
 
 void adapter_close(struct graph_layer *layer) { (void)layer; }

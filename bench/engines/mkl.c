@@ -38,7 +38,6 @@ static void free_packed(const struct sgemm_layer *layer) {
 /* MKL's layout may depend on the token count, so each batch size gets its own. */
 static void prepare_packed(void *state, const struct job *job) {
     struct sgemm_layer *layer = state;
-    size_t copies = layer->workload->copies;
     sgemm_layer_prepare(layer, job);
     free_packed(layer);
     *layer->packing = (struct packing){0};
@@ -46,6 +45,10 @@ static void prepare_packed(void *state, const struct job *job) {
         const struct matrix_stack *source = &layer->workload->stacks[i];
         int m = (int)job->tokens, n = (int)source->rows, k = (int)source->columns;
         size_t bytes = (cblas_sgemm_pack_get_size(CblasBMatrix, m, n, k) + 4095) / 4096 * 4096;
+        /* It asks for megabytes however small the matrix, and tiny ones have thousands of copies.
+         */
+        size_t copies = layer->copies[i] = smaller(
+            layer->workload->copies, 1 + 8 * layer->workload->copies * source->bytes / bytes);
         char *packed = allocate_resident(copies, bytes);
         double start = now();
         for (size_t copy = 0; copy < copies; copy++)

@@ -11,7 +11,10 @@ struct sgemm_layer *sgemm_layer_load(const struct workload *workload, struct pac
         if (workload->stacks[i].first.type != SWIGLU_F32) return NULL;
     struct sgemm_layer *layer = allocate(1, sizeof *layer);
     *layer = (struct sgemm_layer){.workload = workload, .packing = packing, .product = product};
-    for (int i = 0; i < MATRICES; i++) layer->stacks[i] = workload->stacks[i];
+    for (int i = 0; i < MATRICES; i++) {
+        layer->stacks[i] = workload->stacks[i];
+        layer->copies[i] = workload->copies;
+    }
     return layer;
 }
 
@@ -26,7 +29,8 @@ void sgemm_layer_prepare(void *state, const struct job *job) {
 static void project(const struct sgemm_layer *layer, int matrix, size_t copy, const float *x,
                     float *y) {
     const struct matrix_stack *stack = &layer->stacks[matrix];
-    layer->product(stack, stack_matrix(stack, copy), layer->job.tokens, x, y);
+    layer->product(stack, stack_matrix(stack, copy % layer->copies[matrix]), layer->job.tokens, x,
+                   y);
 }
 
 void sgemm_layer_run(void *state, size_t copy) {

@@ -11,6 +11,7 @@ typedef void sgemm_product(const struct matrix_stack *shape, const void *weights
 
 struct sgemm_layer {
     struct matrix_stack stacks[MATRICES]; /* an engine that packs points these at its own copies */
+    size_t copies[MATRICES];              /* of which it may have fewer */
     const struct workload *workload;
     struct packing *packing;
     sgemm_product *product;
