@@ -201,8 +201,10 @@ static void begin_table(const inputs *x) {
 bool report_quantisation(const struct options *options, const ffn *layer, const inputs *x) {
     const swiglu_layer_desc *desc = &layer->desc;
     if (is_quantised(desc->gate.type) || is_quantised(desc->up.type) ||
-        is_quantised(desc->down.type))
+        is_quantised(desc->down.type)) {
+        if (options->types.count) report_warning("--type needs a float layer; this one is not");
         return true;
+    }
     const struct number_list types =
         list_or(options->types, (struct number_list){3, {SWIGLU_Q8_0, SWIGLU_Q4_0, SWIGLU_Q4_K}});
     const study s = new_study(options, layer, x);

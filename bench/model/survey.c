@@ -67,8 +67,8 @@ void begin_survey(const inputs *x) {
         {0},
     };
     report_table("model_survey", columns,
-                 "Relative error against double, and the monitor's magnitudes, on %zu %s rows",
-                 x->count, origin_of(x));
+                 "The monitor on %zu %s rows, and the relative error against double on %zu of them",
+                 x->count, origin_of(x), smaller(x->count, CHECKED_ROWS));
 }
 
 static void add_magnitudes(cJSON *row, const char *const keys[4], swiglu_magnitudes values) {

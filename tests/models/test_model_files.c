@@ -131,6 +131,8 @@ TEST(output_goes_through_links_and_pipes) {
     run("ln -s target.f32 link.f32 && : >target.f32");
     run(MODEL "--input x.f32 --output link.f32 && test -L link.f32 && cmp target.f32 y.f32");
     run(MODEL "--input x.f32 --output /dev/stdout | cmp - y.f32");
+    run(MODEL "--input x.f32 --output /dev/stdout >>target.f32");
+    run("cat y.f32 y.f32 | cmp - target.f32");
 }
 
 int main(void) {

@@ -18,13 +18,25 @@ path_text parts_path(const part_list *parts, const char *name) {
     return path;
 }
 
+/* An index names a file once for each tensor, so the list is kept sorted and without repeats. */
 static bool add(part_list *parts, const char *name) {
-    for (size_t i = parts->count; i-- > 0;)
-        if (strcmp(parts->names[i], name) == 0) return true;
+    size_t low = 0;
+    for (size_t high = parts->count; low < high;) {
+        const size_t middle = (low + high) / 2;
+        const int order = strcmp(parts->names[middle], name);
+        if (order == 0) return true;
+        if (order < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
     if (parts->count == MAX_PARTS)
-        return REFUSE("it has more files than the limit of %d", MAX_PARTS);
-    parts->names[parts->count] = copy_text(name, strlen(name));
-    return parts->names[parts->count++] != NULL;
+        return REFUSE("there are more files than the limit of %d", MAX_PARTS);
+    char *copy = copy_text(name, strlen(name));
+    if (!copy) return false;
+    memmove(parts->names + low + 1, parts->names + low, (parts->count++ - low) * sizeof(char *));
+    parts->names[low] = copy;
+    return true;
 }
 
 /* ---- Shards: model-00002-of-00004.safetensors ------------------------------------------------ */
@@ -50,7 +62,7 @@ static bool are_one_model(const char *a, const char *b) {
 static bool add_from_folder(part_list *parts, const char *shard) {
     const path_text path = parts_path(parts, ".");
     struct dirent **entries = NULL;
-    const int count = scandir(path.text, &entries, NULL, versionsort);
+    const int count = scandir(path.text, &entries, NULL, NULL);
     if (count < 0) return REFUSE("cannot list %s: %s", path.text, strerror(errno));
     bool ok = true;
     for (int i = 0; i < count; i++) {

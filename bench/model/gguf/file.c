@@ -49,6 +49,9 @@ static bool write_and_close(FILE *stream, const void *data, size_t size) {
 
 bool replace_file(const char *path, const void *data, size_t size) {
     struct stat status;
+    if (is_same_file(path, "/dev/stdout")) /* which the shell may have opened for appending */
+        return (fwrite(data, 1, size, stdout) == size && fflush(stdout) == 0) ||
+               cannot("write", path);
     if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
         FILE *stream = fopen(path, "wb");
         return (stream && write_and_close(stream, data, size)) || cannot("write", path);

@@ -82,7 +82,7 @@ class Setup:
         passed = worst <= limit
         self.failures += not passed
         mark = "ok  " if passed else "FAIL"
-        print(f"{mark}  {what}: worst of {len(values)} is {worst:.2g}, limit {limit:g}", flush=True)
+        print(f"{mark}  {what}: worst of {len(values)} is {worst:.3g}, limit {limit:g}", flush=True)
 
     def raw_file(self, name: str, values: Array) -> Path:
         values.tofile(self.work / name)
@@ -128,6 +128,7 @@ class Setup:
             num_attention_heads=4,
             num_key_value_heads=2,
             head_dim=128,
+            max_position_embeddings=65536,
             attention_bias=True,
             mlp_bias=True,
             rope_parameters={
@@ -136,7 +137,7 @@ class Setup:
                 "factor": 8.0,
                 "low_freq_factor": 1.0,
                 "high_freq_factor": 4.0,
-                "original_max_position_embeddings": 64,
+                "original_max_position_embeddings": 8192,  # the converter assumes it
             },
         )
         randomised(transformers.LlamaForCausalLM(config), 0.06).save_pretrained(folder)
