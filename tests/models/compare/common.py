@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
-WAYS = ([], ["--pack"])
+WAYS: tuple[list[str], ...] = ([], ["--pack"])
 
 # An f32 sum of n terms is off by about sqrt(n) 2^-24 of their size: 2.3e-6 for the longest here.
 F32_TOLERANCE = 1e-5
