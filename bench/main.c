@@ -11,11 +11,17 @@ struct suite {
     size_t d_model, d_hidden; /* unless the user names a shape */
 };
 
+enum { GATING, LAYER };
+
 static const struct suite suites[] = {
-    {"gating", gating_suite, 2048, 8192},       {"layer", layer_suite, 2048, 8192},
-    {"inference", inference_suite, 2048, 8192}, {"experts", experts_suite, 2048, 768},
-    {"training", training_suite, 576, 1536},    {"monitor", monitor_suite, 576, 1536},
-    {"memory", memory_suite, 576, 1536},        {"threads", threads_suite, 2048, 8192},
+    [GATING] = {"gating", gating_suite, 2048, 8192},
+    [LAYER] = {"layer", layer_suite, 2048, 8192},
+    {"inference", inference_suite, 2048, 8192},
+    {"experts", experts_suite, 2048, 768},
+    {"training", training_suite, 576, 1536},
+    {"monitor", monitor_suite, 576, 1536},
+    {"memory", memory_suite, 576, 1536},
+    {"threads", threads_suite, 2048, 8192},
 };
 
 static bool run_suite(const struct options *options, const struct suite *suite) {
@@ -31,15 +37,20 @@ static bool run_suite(const struct options *options, const struct suite *suite) 
     return all_right;
 }
 
-static struct name_list chosen_suites(const struct options *options) {
-    if (options->suites.count) return options->suites;
-    if (options->types.count || options->only.count) return (struct name_list){1, {"inference"}};
-    return (struct name_list){4, {"kernels", "gating", "layer", "inference"}};
+/* Inference is on a smaller shape here, to keep the whole near a minute. */
+static bool run_default(const struct options *options) {
+    bool all_right = kernels_suite(options);
+    all_right &= run_suite(options, &suites[GATING]);
+    all_right &= run_suite(options, &suites[LAYER]);
+    return run_suite(options, &(struct suite){"inference", inference_suite, 1024, 3072}) &&
+           all_right;
 }
 
 static bool run_suites(const struct options *options) {
     report_machine(options);
-    struct name_list chosen = chosen_suites(options);
+    struct name_list chosen = options->suites;
+    if (!chosen.count && !options->types.count && !options->only.count) return run_default(options);
+    if (!chosen.count) chosen = (struct name_list){1, {"inference"}};
     bool all = is_listed(&chosen, "all"), all_right = true;
     if (all || is_listed(&chosen, "kernels")) all_right = kernels_suite(options);
     for (size_t i = 0; i < COUNT_OF(suites); i++)

@@ -6,7 +6,6 @@
 #include "support.h"
 #include "synthetic.h"
 
-#include <assert.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -21,9 +20,8 @@ static void route(struct trial *trial, size_t tokens) {
     for (size_t i = 0; i < experts; i++) deck[i] = (int32_t)i;
     uint64_t random = 1;
     for (size_t i = 0; i < tokens * active; i++) {
-        size_t slot = i % active;
-        assert(slot < experts);
-        size_t pick = i < active ? slot : slot + next_random(&random) % (experts - slot);
+        size_t slot = i % active, left = experts - slot;
+        size_t pick = i < active || left <= 1 ? slot : slot + next_random(&random) % left;
         trial->first_chosen[i] = deck[pick];
         deck[pick] = deck[slot];
         deck[slot] = trial->first_chosen[i];

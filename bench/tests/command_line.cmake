@@ -100,6 +100,9 @@ function(check_selection)
   string(JSON layer ERROR_VARIABLE absent GET "${out}" layer)
   expect("${absent}" "not found")
 
+  bench(0 --d-model 32 --hidden 32 --tokens 1 ${quickly})
+  expect("${out}" "Limits:.*Kernels.*gating pass.*Forward,.*Forward \\+ backward.*Inference")
+
   # stories260K's rows are no whole blocks of Q4_K.
   bench(0 --preset stories260k --type "q4_k, BF16" --tokens 2 --only borrowed ${quickly})
   expect("${err}" "skipping Q4_K on 64 x 172: .* 256")
