@@ -172,7 +172,8 @@ int main(int argc, char **argv) {
     const text corpus = text_read(o.text_path);
     FILE *csv = o.csv_path ? open_csv(&o) : NULL;
     const double passes = (double)o.steps * (double)o.tokens / (double)corpus.training_length;
-    fprintf(stderr, "%zu blocks on %s; %.3g passes over %zu bytes, with %zu more held out%s\n",
+    fprintf(stderr,
+            "%zu-block models on %s; %.3g passes over %zu bytes, with %zu more held out%s\n",
             o.plans[0].block_count, swiglu_isa(), passes, corpus.training_length,
             corpus.held_out_length,
             passes > 4 ? ". Expect so short a text to be learned by heart" : "");
