@@ -209,7 +209,7 @@ bool report_quantisation(const struct options *options, const ffn *layer, const 
         list_or(options->types, (struct number_list){3, {SWIGLU_Q8_0, SWIGLU_Q4_0, SWIGLU_Q4_K}});
     const study s = new_study(options, layer, x);
     encoded encodings[MAX_LIST] = {0};
-    swiglu_layer_desc together[MAX_LIST];
+    swiglu_layer_desc *together = allocate(types.count, sizeof *together);
     size_t count = 0;
     begin_table(x);
     for (size_t t = 0; t < types.count; t++) {
@@ -230,5 +230,6 @@ bool report_quantisation(const struct options *options, const ffn *layer, const 
             free(encodings[t].calibrated[i]);
         }
     }
+    free(together);
     return right;
 }

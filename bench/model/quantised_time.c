@@ -22,6 +22,13 @@ static void enter_packed(struct field *field, struct trial *trial) {
     }
 }
 
+static void keep_first(struct field *field, size_t count) {
+    while (field->count > count) {
+        const struct entrant *last = &field->entrants[--field->count];
+        last->engine->unload(last->state);
+    }
+}
+
 static bool race_field(const struct options *options, struct field *field, size_t tokens) {
     struct contender timed[FLOAT_AND_BOTH_ARITHMETICS];
     for (size_t i = 0; i < field->count; i++) {
@@ -68,12 +75,11 @@ bool time_quantised(const struct options *options, const ffn *layer,
         enter_packed(&field, &trial);
         for (size_t i = 0; i < tokens.count; i++)
             right &= race_field(options, &field, tokens.values[i]);
-        for (; field.count > 1; field.count--)
-            field.entrants[field.count - 1].engine->unload(field.entrants[field.count - 1].state);
+        keep_first(&field, 1);
         free_trial(&trial);
         free_workload(&workload);
     }
-    field.entrants[0].engine->unload(field.entrants[0].state);
+    keep_first(&field, 0);
     free_trial(&baseline);
     free_workload(&original);
     return right;
