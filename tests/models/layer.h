@@ -16,9 +16,8 @@ typedef struct stored_layer {
 /* How a checkpoint names a layer. Without a gate it is plain, or else fused. */
 typedef struct layer_names {
     const char *gate, *up, *down;
-    bool fused;
     swiglu_layout layout;
-    bool biases;
+    bool fused, biases;
 } layer_names;
 
 extern const layer_names llama_names, gguf_names;

@@ -17,8 +17,12 @@ TEST(every_naming_in_every_float_type) {
         {.up = "w12", .down = "w2", .fused = true},
         {.up = "weights_in", .down = "weights_out", .fused = true},
         {.up = "dense_h_to_4h", .down = "dense_4h_to_h", .fused = true},
-        {.up = "net.0.proj", .down = "net.2", .fused = true, SWIGLU_UP_FIRST, .biases = true},
-        {.up = "fc1", .down = "fc2", .fused = true, SWIGLU_UP_FIRST},
+        {.up = "net.0.proj",
+         .down = "net.2",
+         .fused = true,
+         .layout = SWIGLU_UP_FIRST,
+         .biases = true},
+        {.up = "fc1", .down = "fc2", .fused = true, .layout = SWIGLU_UP_FIRST},
         {.up = "fc1", .down = "fc2", .biases = true},
         {.up = "wi", .down = "wo"},
         {.up = "intermediate.dense", .down = "output.dense"},
@@ -42,7 +46,8 @@ TEST(layout_flag_overrides_the_names) {
                                         "m.safetensors --layout=interleaved"};
     for (swiglu_layout layout = 0; layout < COUNT(flags); layout++) {
         fixture file = new_fixture(NULL);
-        const layer_names names = {NULL, "fc1", "fc2", .fused = true, layout, .biases = true};
+        const layer_names names = {
+            .up = "fc1", .down = "fc2", .fused = true, .layout = layout, .biases = true};
         const stored_layer layer = add_layer(&file, "", names);
         save(&file, "m.safetensors");
         assert_applies(&layer, flags[layout]);

@@ -71,7 +71,8 @@ static void assert_monitor(const cJSON *row, table hidden) {
 
 TEST(a_float_layer_on_recorded_rows) {
     fixture file = new_fixture(NULL);
-    const layer_names names = {.up = "w12", .down = "w3", .fused = true, SWIGLU_INTERLEAVED, true};
+    const layer_names names = {
+        .up = "w12", .down = "w3", .fused = true, .layout = SWIGLU_INTERLEAVED, .biases = true};
     const stored_layer layer = add_layer(&file, "quote\\\"d.0.", names);
     save(&file, "m.safetensors");
     const table x = write_outlying_rows(64);
