@@ -112,7 +112,7 @@ static bool may_hold_a_worse_error(const search *s, const float *x, const float 
 }
 
 static bool sweep(const subject *of, bool slope, size_t step) {
-    search s = {.subject = of, .slope = slope};
+    search s = {.subject = of, .slope = slope, .worst = 0.51}; /* rounding alone gives 0.5 */
     float x[RUN], y[RUN];
     for (size_t run = 0; run < RUNS; run += step) {
         uint32_t bits[RUN];
