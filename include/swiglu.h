@@ -88,9 +88,10 @@ typedef struct swiglu_activation {
 } swiglu_activation;
 
 typedef enum swiglu_form {
-    SWIGLU_GATED = 0,     /* y = down(act(gate x) * (up x)) */
-    SWIGLU_PLAIN = 1,     /* y = down(act(up x)); there is no gate */
-    SWIGLU_GATED_UNIT = 2 /* y = act(gate x) * (up x); there is no down, and y is d_hidden wide */
+    SWIGLU_GATED = 0,      /* y = down(act(gate x) * (up x)) */
+    SWIGLU_PLAIN = 1,      /* y = down(act(up x)); there is no gate */
+    SWIGLU_GATED_UNIT = 2, /* y = act(gate x) * (up x); there is no down, and y is d_hidden wide */
+    SWIGLU_PROJECTION = 3  /* y = up x, d_hidden wide: a trainer's other matrices. Level 2 only */
 } swiglu_form;
 
 /* Who multiplies matrices at level 2. Level 3 always uses the library's own kernels. */

@@ -39,7 +39,8 @@ swiglu_status swiglu_check_activation(const swiglu_activation *given, activation
 swiglu_status swiglu_check_config(const swiglu_config *config, shape *out) {
     static const char *const names[] = {[SWIGLU_GATED] = "a gated layer",
                                         [SWIGLU_PLAIN] = "a plain layer",
-                                        [SWIGLU_GATED_UNIT] = "a gated unit"};
+                                        [SWIGLU_GATED_UNIT] = "a gated unit",
+                                        [SWIGLU_PROJECTION] = "a projection"};
     REQUIRE(config, "config");
     TRY(check_dimension("d_model", config->d_model));
     TRY(check_dimension("d_hidden", config->d_hidden));
@@ -51,8 +52,8 @@ swiglu_status swiglu_check_config(const swiglu_config *config, shape *out) {
         return FAIL(SWIGLU_ERROR_TOO_LARGE, "the size of d_model %zu by d_hidden %zu overflows",
                     config->d_model, config->d_hidden);
 
-    const bool has_gate = config->form != SWIGLU_PLAIN;
-    const bool has_down = config->form != SWIGLU_GATED_UNIT;
+    const bool has_gate = config->form == SWIGLU_GATED || config->form == SWIGLU_GATED_UNIT;
+    const bool has_down = config->form == SWIGLU_GATED || config->form == SWIGLU_PLAIN;
     *out = (shape){.d_model = config->d_model,
                    .d_hidden = config->d_hidden,
                    .d_out = has_down ? config->d_model : config->d_hidden,
@@ -66,7 +67,9 @@ swiglu_status swiglu_check_config(const swiglu_config *config, shape *out) {
         TRY(check_unset(is_set(act->up_limit), "activation.up_limit", out->name));
         TRY(check_unset(is_set(act->up_offset), "activation.up_offset", out->name));
     }
-    return swiglu_check_activation(act, &out->act);
+    if (config->form != SWIGLU_PROJECTION) return swiglu_check_activation(act, &out->act);
+    out->act.curve = CURVE_IDENTITY;
+    return check_unset(act->function || is_set(act->beta), "activation", out->name);
 }
 
 swiglu_status swiglu_check_epsilon(float given, float *epsilon) {

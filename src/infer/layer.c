@@ -56,6 +56,8 @@ swiglu_status swiglu_describe_layer(const swiglu_config *config, const swiglu_la
     TRY(swiglu_check_config(config, &s));
     TRY(check_unset(config->gemm == SWIGLU_GEMM_BLAS, "gemm = SWIGLU_GEMM_BLAS",
                     "an inference layer"));
+    if (config->form == SWIGLU_PROJECTION)
+        return BAD_ARGUMENT("form is SWIGLU_PROJECTION: for inference, use swiglu_linear_create");
     REQUIRE(desc, "desc");
     *layer = (swiglu_layer){
         .matrices = {[GATE] = {.rows = s.has_gate ? s.d_hidden : 0, .depth = s.d_model},

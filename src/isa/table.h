@@ -21,7 +21,8 @@ typedef enum curve {
     CURVE_SIGMOID,
     CURVE_GELU,
     CURVE_GELU_TANH,
-    CURVE_RELU
+    CURVE_RELU,
+    CURVE_IDENTITY
 } curve;
 
 /* swiglu_activation with nothing left to a default. */

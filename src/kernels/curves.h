@@ -137,9 +137,10 @@ INLINE point evaluate(curve which, vf g, vf beta) {
     case CURVE_SIGMOID: return sigmoid(g);
     case CURVE_GELU: return gelu(g);
     case CURVE_GELU_TANH: return gelu_tanh(g);
-    case CURVE_RELU: break;
+    case CURVE_RELU: return relu(g);
+    case CURVE_IDENTITY: break;
     }
-    return relu(g);
+    return (point){g, v_splat(1)};
 }
 
 /* Switch cases that call `body` with the curve as a literal. */
@@ -149,6 +150,7 @@ INLINE point evaluate(curve which, vf g, vf beta) {
     LITERAL_CASE(CURVE_SIGMOID, body, __VA_ARGS__);                                                \
     LITERAL_CASE(CURVE_GELU, body, __VA_ARGS__);                                                   \
     LITERAL_CASE(CURVE_GELU_TANH, body, __VA_ARGS__);                                              \
-    LITERAL_CASE(CURVE_RELU, body, __VA_ARGS__)
+    LITERAL_CASE(CURVE_RELU, body, __VA_ARGS__);                                                   \
+    LITERAL_CASE(CURVE_IDENTITY, body, __VA_ARGS__)
 
 #endif

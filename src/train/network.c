@@ -35,7 +35,7 @@ swiglu_status swiglu_view_fused(const swiglu_config *config, const swiglu_fused_
     TRY(swiglu_check_config(config, &s));
     REQUIRE(weights, "weights");
     TRY(swiglu_check_layout(weights->layout));
-    if (!s.has_gate) return BAD_ARGUMENT("a plain layer has no gate to fuse: use swiglu_weights");
+    if (!s.has_gate) return BAD_ARGUMENT("%s has no gate to fuse: use swiglu_weights", s.name);
     if (!grads) grads = &none;
     *out = (network){.shape = s,
                      .projections = {[0] = {PARAMETER(gate_up), PARAMETER(gate_up_bias),
