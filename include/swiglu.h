@@ -56,12 +56,13 @@ const char *swiglu_isa(void);
 /* Calls that use threads take three fields:
  *     threads       1 stays on the calling thread; 0 is OpenMP's default. At most
  *                   SWIGLU_MAX_THREADS. OpenMP is never asked for more threads than there are CPUs.
+ *                   A build without OpenMP runs on the calling thread unless it has a pool.
  *     parallel_for  replaces OpenMP with your own pool. It needs `threads` set.
  *     pool          is handed to parallel_for.
  * parallel_for must equal
  *     for (size_t i = 0; i < n_tasks; i++) fn(arg, i);
  * in any order and on any threads, and return when all are done. n_tasks never exceeds `threads`,
- * and tasks never wait for each other. */
+ * and tasks never wait for each other. A call or a task uses under 64 KB of stack. */
 #define SWIGLU_MAX_THREADS 1024
 typedef void (*swiglu_task)(void *arg, size_t index);
 typedef void (*swiglu_parallel_for)(void *pool, size_t n_tasks, swiglu_task fn, void *arg);
@@ -97,8 +98,10 @@ typedef enum swiglu_form {
 /* Who multiplies matrices at level 2. Level 3 always uses the library's own kernels. */
 typedef enum swiglu_gemm {
     SWIGLU_GEMM_DEFAULT = 0, /* OpenBLAS where it is built in, else ours */
-    SWIGLU_GEMM_BLAS = 1,    /* OpenBLAS. It threads by its own setting, which we never change */
-    SWIGLU_GEMM_BUILTIN = 2  /* ours. Results have the same bits for any thread count */
+    SWIGLU_GEMM_BLAS = 1,    /* OpenBLAS. It threads by its own setting, which we never change;
+ beside its pthread build, our passes stay on the calling thread */
+    SWIGLU_GEMM_BUILTIN =
+        2 /* ours. Outputs and gradients have the same bits for any thread count */
 } swiglu_gemm;
 
 typedef struct swiglu_config {
@@ -187,10 +190,10 @@ typedef struct swiglu_batch {
     swiglu_parallel_for parallel_for;
     void *pool;
 
-    /* Scratch memory, of any alignment, for one call at a time. With it a call allocates nothing;
-     * without it, it allocates for that call. The size queries read `tokens`, the thread fields
-     * and whether `saved` is set. Their answer also serves fewer tokens or threads, and stops
-     * growing at 512 tokens. */
+    /* Scratch memory, of any alignment, for one call at a time. With it our code allocates nothing,
+     * though OpenBLAS and OpenMP may; without it, we allocate for that call. The size queries read
+     * `tokens`, the thread fields and whether `saved` is set. Their answer also serves fewer tokens
+     * or threads, and stops growing at 512 tokens. */
     void *workspace;
     size_t workspace_bytes;
 
@@ -202,7 +205,7 @@ typedef struct swiglu_batch {
 
     /* Level 3 only: y = scale * result, or y += scale * result. */
     bool accumulate;
-    float scale; /* 0 stands for 1, so skip the call for a true zero */
+    float scale; /* finite. 0 stands for 1, so skip the call for a true zero */
 } swiglu_batch;
 
 /* ---- Level 2: the f32 layer, forward and backward -------------------------------------------- */
@@ -245,7 +248,7 @@ typedef enum swiglu_layout {
     SWIGLU_INTERLEAVED = 2 /* gate in the even rows: gpt-oss */
 } swiglu_layout;
 
-/* Gate and up as one matrix, so that one product gives both. Not for plain layers. */
+/* Gate and up as one matrix, so that one product gives both. For the gated forms. */
 typedef struct swiglu_fused_weights {
     const float *gate_up; /* [2 d_hidden, d_model] */
     const float *down;
@@ -279,7 +282,7 @@ swiglu_status swiglu_unfuse(swiglu_layout layout, size_t rows, size_t columns, c
 
 /* y = x / sqrt(mean(x^2) + epsilon) * weight, for each token. */
 typedef struct swiglu_norm {
-    const float *weight; /* [width] */
+    const float *weight; /* [width]. Hugging Face stores Gemma's less 1: add that first */
     float epsilon;       /* 0 stands for 1e-5; FLT_MIN for next to none */
 } swiglu_norm;
 
@@ -379,9 +382,10 @@ void swiglu_bf16_to_f32(size_t n, const uint16_t *x, float *y);
 
 /* A layer is immutable: many threads may run it at once.
  *
- * Same bits: a packed layer gives a token the same output whatever the batch, the token's place in
- * it, the thread count, and whether AVX2, AVX-512 or NEON ran. A borrowed layer's output does not
- * depend on the thread count. */
+ * Same bits: within one release, a packed layer gives a token the same output whatever the batch,
+ * the token's place in it, the thread count, and whether AVX2, AVX-512 or NEON ran. Exempt are a
+ * NaN's sign and payload, and between x86 and Arm a step that rounds up to exactly FLT_MIN.
+ * A borrowed layer's output does not depend on the thread count. */
 typedef struct swiglu_layer swiglu_layer;
 
 typedef struct swiglu_layer_desc {
@@ -398,7 +402,8 @@ typedef struct swiglu_layer_desc {
     bool normalize; /* apply RMSNorm to x first, as `norm` says */
     swiglu_norm norm;
 
-    /* Optional: where the layer lives, of any alignment. Creating it then allocates nothing. */
+    /* Optional: where the layer lives, of any alignment. Creating it then allocates nothing, and
+     * destroying it is optional. It holds pointers, so it cannot be moved or stored. */
     void *memory;
     size_t memory_bytes;
 
@@ -435,8 +440,9 @@ typedef struct swiglu_shard {
     size_t first_hidden;    /* it has config.d_hidden units from this one on */
 } swiglu_shard;
 
-/* Splits on down's block boundaries, as evenly as they allow. Every rank takes the same x, and
- * their outputs add up to the whole layer's: only rank 0 has the down bias. */
+/* Splits on down's block boundaries, as evenly as they allow; floats count as blocks of 32 where
+ * they can. Every rank takes the same x, and their outputs add up to the whole layer's: only rank 0
+ * has the down bias. */
 swiglu_status swiglu_layer_shard(const swiglu_config *config, const swiglu_layer_desc *desc,
                                  size_t rank, size_t ranks, swiglu_shard *shard);
 

@@ -48,8 +48,8 @@ swiglu_status swiglu_check_buffer(array_list *list, const char *name, const void
 swiglu_status swiglu_check_size(const char *name, size_t bytes);
 
 /* Refuses a field that is set though it means nothing to `user`. */
-static inline swiglu_status check_unset(bool is_set, const char *name, const char *user) {
-    return is_set ? BAD_ARGUMENT("%s is set, but means nothing to %s", name, user) : SWIGLU_OK;
+static inline swiglu_status check_unset(bool set, const char *name, const char *user) {
+    return set ? BAD_ARGUMENT("%s is set, but means nothing to %s", name, user) : SWIGLU_OK;
 }
 
 #endif

@@ -2,13 +2,6 @@
 
 #include <math.h>
 
-static swiglu_status check_finite(const char *name, float value) {
-    return isfinite(value) ? SWIGLU_OK : BAD_ARGUMENT("%s is %g", name, (double)value);
-}
-
-/* By its bits: a caller's flush-to-zero mode must not change what a description means. */
-static bool is_set(float value) { return (bits_of(value) << 1) != 0; }
-
 swiglu_status swiglu_check_activation(const swiglu_activation *given, activation *out) {
     static const curve curves[] = {[SWIGLU_SWISH] = CURVE_SILU,
                                    [SWIGLU_SIGMOID] = CURVE_SIGMOID,
@@ -60,6 +53,7 @@ swiglu_status swiglu_check_config(const swiglu_config *config, shape *out) {
                    .projections = has_gate ? 2 : 1,
                    .has_gate = has_gate,
                    .has_down = has_down,
+                   .saves = config->form != SWIGLU_PROJECTION,
                    .name = names[config->form]};
     const swiglu_activation *act = &config->activation;
     if (!has_gate) {

@@ -2,6 +2,8 @@
 #ifndef SWIGLU_CONFIG_H
 #define SWIGLU_CONFIG_H
 
+#include <math.h>
+
 #include "check.h"
 #include "isa/table.h"
 #include "threads.h"
@@ -11,6 +13,7 @@ typedef struct shape {
     size_t d_out;       /* the width of y */
     size_t projections; /* of x: 2 with a gate, else 1 */
     bool has_gate, has_down;
+    bool saves;       /* backward needs the projections */
     const char *name; /* of the form, for messages */
     activation act;
 } shape;
@@ -18,6 +21,13 @@ typedef struct shape {
 swiglu_status swiglu_check_activation(const swiglu_activation *given, activation *out);
 swiglu_status swiglu_check_config(const swiglu_config *config, shape *out);
 swiglu_status swiglu_check_epsilon(float given, float *epsilon);
+
+/* By its bits: a caller's flush-to-zero mode must not turn a tiny value into the default. */
+static inline bool is_set(float value) { return (bits_of(value) << 1) != 0; }
+
+static inline swiglu_status check_finite(const char *name, float value) {
+    return isfinite(value) ? SWIGLU_OK : BAD_ARGUMENT("%s is %g", name, (double)value);
+}
 
 static inline swiglu_status check_dimension(const char *name, size_t value) {
     return value ? SWIGLU_OK : BAD_ARGUMENT("%s is 0", name);

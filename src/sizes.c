@@ -22,7 +22,8 @@ swiglu_status swiglu_saved_bytes(const swiglu_config *config, size_t tokens, siz
     shape layer;
     TRY(swiglu_check_config(config, &layer));
     REQUIRE(bytes, "bytes");
-    const size_t size = times(tokens, layer.projections * layer.d_hidden * sizeof(float));
+    const size_t size =
+        times(layer.saves ? tokens : 0, layer.projections * layer.d_hidden * sizeof(float));
     if (size > PTRDIFF_MAX)
         return FAIL(SWIGLU_ERROR_TOO_LARGE, "the size of %zu tokens by d_hidden %zu overflows",
                     tokens, layer.d_hidden);

@@ -1,6 +1,6 @@
 #include "gemm/operand.h"
 
-static strip_source source_at(const operand *matrix, size_t row, size_t column, size_t depth) {
+strip_source swiglu_source_at(const operand *matrix, size_t row, size_t column, size_t depth) {
     const swiglu_matrix *view = &matrix->view;
     const size_t line = view->transposed ? column : row;
     const size_t offset = source_bytes(&matrix->format, view->transposed ? row : column);
@@ -53,7 +53,7 @@ __attribute__((noinline)) static void pack_from_copy(const format *f, strip_sour
 
 void swiglu_pack_slice(const operand *matrix, size_t row, size_t column, size_t depth, uint8_t *to,
                        prefetcher *ahead) {
-    const strip_source source = source_at(matrix, row, column, depth);
+    const strip_source source = swiglu_source_at(matrix, row, column, depth);
     const size_t rows = min_size(STRIP, matrix->rows - row);
     if (rows == STRIP && (source.transposed ? source.type == SWIGLU_F32 : depth % BLOCK == 0))
         active_kernels()->pack(&source, to, ahead);

@@ -21,6 +21,9 @@ static inline size_t packed_bytes(const operand *matrix) {
     return times(pieces(matrix->rows, STRIP), strip_bytes(&matrix->format, matrix->depth));
 }
 
+/* Where the strip that starts at `row` lies in a borrowed matrix, from `column` on. */
+strip_source swiglu_source_at(const operand *matrix, size_t row, size_t column, size_t depth);
+
 /* Packs the strip that starts at `row`, for up to SLICE columns from `column`. */
 void swiglu_pack_slice(const operand *matrix, size_t row, size_t column, size_t depth, uint8_t *to,
                        prefetcher *ahead);

@@ -61,31 +61,32 @@ static void multiply_slice(const panel_product *p, size_t offset, size_t lines, 
         slice.strip_stride = sizeof(float) * STRIP * SLICE;
     }
     ahead->quota = lines - conversions * slice.strips * lines_per_strip;
-    (matrix->int8 ? level->multiply_int8 : level->kernels->multiply)(&slice, ahead);
+    (matrix->int8 ? level->int8->multiply : level->kernels->multiply)(&slice, ahead);
 }
 
-/* Decided by nothing that the number of threads can change. */
+/* Decided by nothing that the number of threads can change: both halves of a panel agree. */
 static bool reads_rows_in_place(const panel_product *p) {
     const operand *matrix = p->weights.matrix;
-    return p->in.tokens <= FEW_TOKENS && matrix->format.coding == NOT_CODED && !matrix->packed &&
-           !matrix->view.transposed && p->weights.rows == PANEL && p->weights.depth % BLOCK == 0;
+    return p->in.tokens <= (matrix->format.coding == NOT_CODED ? FEW_TOKENS : 1) &&
+           !matrix->packed && !matrix->view.transposed &&
+           round_up(p->weights.row + 1, PANEL) <= matrix->rows && p->weights.depth % BLOCK == 0;
 }
 
 static void multiply_rows_in_place(const panel_product *p) {
-    const operand *matrix = p->weights.matrix;
-    const size_t stride = matrix->view.row_stride_bytes;
-    active_kernels()->multiply_rows(
-        &(row_product){.type = matrix->view.type,
-                       .weights = (const uint8_t *)matrix->view.data + p->weights.row * stride +
-                                  source_bytes(&matrix->format, p->weights.column),
-                       .stride = stride,
-                       .depth = p->weights.depth,
-                       .input = float_input_at(p->in, p->token, 0),
-                       .tokens = p->tokens,
-                       .block_stride = p->in.tokens,
-                       .sums = p->sums,
-                       .sums_stride = p->sums_stride,
-                       .add = p->add});
+    const isa *level = swiglu_active_isa();
+    const panel *now = &p->weights;
+    const panel *next = p->next.matrix && !p->next.matrix->packed ? &p->next : now;
+    const row_product rows = {
+        .weights = swiglu_source_at(now->matrix, now->row, now->column, now->depth),
+        .rows = now->rows,
+        .next = (uintptr_t)swiglu_source_at(next->matrix, next->row, next->column, 0).data,
+        .input = p->in.data,
+        .tokens = p->tokens,
+        .block_stride = p->in.tokens,
+        .sums = p->sums,
+        .sums_stride = p->sums_stride,
+        .add = p->add};
+    (now->matrix->int8 ? level->int8->multiply_rows : level->kernels->multiply_rows)(&rows);
 }
 
 void swiglu_multiply_panel(const panel_product *product, panel_scratch *scratch) {

@@ -16,7 +16,7 @@ static bool is_empty(const swiglu_matrix *m) {
 static swiglu_status describe_norm(const swiglu_layer_desc *desc, array_list *arrays,
                                    swiglu_layer *layer) {
     if (!desc->normalize)
-        return check_unset(desc->norm.weight || desc->norm.epsilon != 0, "norm",
+        return check_unset(desc->norm.weight || is_set(desc->norm.epsilon), "norm",
                            "a layer without `normalize`");
     layer->norm.weight = desc->norm.weight;
     TRY(swiglu_check_epsilon(desc->norm.epsilon, &layer->norm.epsilon));

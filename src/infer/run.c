@@ -10,7 +10,8 @@ swiglu_status swiglu_check_run(const swiglu_layer *layer, const swiglu_batch *ba
     TRY(swiglu_check_no_training_fields(batch, "an inference layer"));
     t->x_stride = or_default(batch->x_stride, layer->d_in);
     t->y_stride = or_default(batch->y_stride, layer->d_out);
-    t->scale = batch->scale != 0 ? batch->scale : 1;
+    TRY(check_finite("batch.scale", batch->scale));
+    t->scale = is_set(batch->scale) ? batch->scale : 1;
     t->accumulate = batch->accumulate;
     arrays->count = 0;
     TRY(swiglu_check_array(

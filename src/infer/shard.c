@@ -31,7 +31,10 @@ swiglu_status swiglu_layer_shard(const swiglu_config *config, const swiglu_layer
         return BAD_ARGUMENT("a gated unit cannot be split: it has no down projection to add up");
     if (rank >= ranks) return BAD_ARGUMENT("rank is %zu, but ranks is %zu", rank, ranks);
     const operand *down = &layer.matrices[DOWN];
-    const size_t block = max_size(down->format.block_length, down->view.group_size);
+    size_t block = max_size(down->format.block_length, down->view.group_size);
+    /* Floats may be cut anywhere, but the kernels are fastest on whole BLOCKs. */
+    if (block == 1 && config->d_hidden % BLOCK == 0 && config->d_hidden / BLOCK >= ranks)
+        block = BLOCK;
     const size_t blocks = config->d_hidden / block;
     if (ranks > blocks)
         return BAD_ARGUMENT("ranks is %zu, but d_hidden %zu has only %zu blocks of %zu", ranks,

@@ -1,8 +1,7 @@
 #define HAS_VNNI
 #include "isa/avx2.h"
 
+#include "kernels/multiply_blocks.h"
 #include "kernels/multiply_int8.h"
 
-void swiglu_avx2_vnni_int8(const slice_product *product, prefetcher *ahead) {
-    multiply_int8(product, ahead);
-}
+const int8_kernels swiglu_avx2_vnni_int8 = {multiply_int8, multiply_int8_rows};

@@ -40,15 +40,15 @@ static unsigned cpu_features(void) { return 0; }
 
 /* From the lowest to the highest. */
 static const isa levels[] = {
-    {"portable", 0, &swiglu_portable_kernels, swiglu_portable_int8},
+    {"portable", 0, &swiglu_portable_kernels, &swiglu_portable_int8},
 #if defined(__x86_64__)
-    {"avx2", CPU_AVX2, &swiglu_avx2_kernels, swiglu_avx2_int8},
-    {"avx2-vnni", CPU_AVX2_VNNI, &swiglu_avx2_kernels, swiglu_avx2_vnni_int8},
-    {"avx512", CPU_AVX512, &swiglu_avx512_kernels, swiglu_avx512_int8},
-    {"avx512-vnni", CPU_AVX512_VNNI, &swiglu_avx512_kernels, swiglu_avx512_vnni_int8},
+    {"avx2", CPU_AVX2, &swiglu_avx2_kernels, &swiglu_avx2_int8},
+    {"avx2-vnni", CPU_AVX2_VNNI, &swiglu_avx2_kernels, &swiglu_avx2_vnni_int8},
+    {"avx512", CPU_AVX512, &swiglu_avx512_kernels, &swiglu_avx512_int8},
+    {"avx512-vnni", CPU_AVX512_VNNI, &swiglu_avx512_kernels, &swiglu_avx512_vnni_int8},
 #elif defined(__aarch64__)
-    {"neon", 0, &swiglu_neon_kernels, swiglu_neon_int8},
-    {"neon-dot", CPU_NEON_DOT, &swiglu_neon_kernels, swiglu_neon_dot_int8},
+    {"neon", 0, &swiglu_neon_kernels, &swiglu_neon_int8},
+    {"neon-dot", CPU_NEON_DOT, &swiglu_neon_kernels, &swiglu_neon_dot_int8},
 #endif
 };
 

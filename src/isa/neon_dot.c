@@ -1,8 +1,7 @@
 #define HAS_DOT
 #include "isa/neon.h"
 
+#include "kernels/multiply_blocks.h"
 #include "kernels/multiply_int8.h"
 
-void swiglu_neon_dot_int8(const slice_product *product, prefetcher *ahead) {
-    multiply_int8(product, ahead);
-}
+const int8_kernels swiglu_neon_dot_int8 = {multiply_int8, multiply_int8_rows};

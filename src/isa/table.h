@@ -103,14 +103,13 @@ typedef struct slice_product {
 
 enum { FEW_TOKENS = 4 };
 
-/* The same for a whole panel of float rows in the caller's layout, and up to FEW_TOKENS. The bits
- * differ from a slice_product's. */
+/* The same for a whole panel in the caller's layout, over any depth. The bits differ from a
+ * slice_product's. Floats take up to FEW_TOKENS; quantised types take one, and never add. */
 typedef struct row_product {
-    swiglu_type type;
-    const uint8_t *weights;
-    size_t stride;
-    size_t depth;       /* a multiple of BLOCK */
-    const float *input; /* [slices][block_stride][SLICE] */
+    strip_source weights; /* of the first strip */
+    size_t rows;          /* PANEL, or half of it */
+    uintptr_t next;       /* the first row of the panel after, to prefetch */
+    const void *input;    /* as for a slice_product, slice after slice */
     size_t tokens, block_stride;
     float *sums;
     size_t sums_stride;
@@ -152,12 +151,17 @@ typedef struct kernels {
     void (*multiply_rows)(const row_product *product);
 } kernels;
 
-/* CPU features that change only the int8 product share the rest of a table. */
+/* CPU features that change only the int8 products share the other kernels. */
+typedef struct int8_kernels {
+    multiply_fn *multiply;
+    void (*multiply_rows)(const row_product *product);
+} int8_kernels;
+
 typedef struct isa {
     const char *name;
     unsigned features;
     const kernels *kernels;
-    multiply_fn *multiply_int8;
+    const int8_kernels *int8;
 } isa;
 
 const isa *swiglu_active_isa(void);
@@ -166,7 +170,7 @@ static inline const kernels *active_kernels(void) { return swiglu_active_isa()->
 
 extern const kernels swiglu_portable_kernels, swiglu_avx2_kernels, swiglu_avx512_kernels,
     swiglu_neon_kernels;
-multiply_fn swiglu_portable_int8, swiglu_avx2_int8, swiglu_avx2_vnni_int8, swiglu_avx512_int8,
-    swiglu_avx512_vnni_int8, swiglu_neon_int8, swiglu_neon_dot_int8;
+extern const int8_kernels swiglu_portable_int8, swiglu_avx2_int8, swiglu_avx2_vnni_int8,
+    swiglu_avx512_int8, swiglu_avx512_vnni_int8, swiglu_neon_int8, swiglu_neon_dot_int8;
 
 #endif

@@ -60,6 +60,11 @@ INLINE void v_load_columns(const uint8_t *from, size_t stride, size_t count, vu 
 INLINE vi v_dot_step(vi partial, vu codes, vu inputs);
 INLINE vi v_dot_widen(vi partial, int16_t factor);
 
+/* A number, not a pointer: it may lie past the end of an array, harmlessly. */
+INLINE void prefetch_address(uintptr_t address) {
+    __builtin_prefetch((const void *)address); /* NOLINT(performance-no-int-to-ptr) */
+}
+
 INLINE vf v_splat(float x) { return x - (vf){0}; }
 INLINE vu v_splat_bits(uint32_t x) { return x + (vu){0}; }
 INLINE vf v_to_float(vi x) { return __builtin_convertvector(x, vf); }

@@ -4,6 +4,11 @@
 
 #include "isa/vector.h"
 
+INLINE vf load_floats(swiglu_type type, const void *from) {
+    if (type == SWIGLU_F32) return v_load(from);
+    return type == SWIGLU_F16 ? v_load_f16(from) : (vf)(v_load_u16(from) << 16);
+}
+
 INLINE vu rounded_to_bf16(vf x) {
     const vu bits = (vu)x;
     const vu is_nan = (vu)((vi)v_abs(x) > 0x7F800000);
@@ -25,8 +30,7 @@ INLINE void to_half_step(swiglu_type type, const float *from, uint16_t *to, size
 INLINE void from_half_step(swiglu_type type, const uint8_t *from, float *to, size_t i, size_t n) {
     uint16_t halves[LANES] = {0};
     memcpy(halves, from + i * sizeof *halves, n * sizeof *halves);
-    v_store_some(to + i, type == SWIGLU_F16 ? v_load_f16(halves) : (vf)(v_load_u16(halves) << 16),
-                 n);
+    v_store_some(to + i, load_floats(type == SWIGLU_F16 ? SWIGLU_F16 : SWIGLU_BF16, halves), n);
 }
 
 static void to_half(swiglu_type type, size_t n, const float *from, uint16_t *to) {

@@ -32,10 +32,11 @@ INLINE void pass_tokens(swiglu_type type, const packed_rows *rows, unsigned part
         format_of(type).coding == HALF_SCALES ? min_size(DOT_TOKENS, 2) : DOT_TOKENS;
 
     decoded_block w[DOT_VECTORS];
-    decode_part(type, rows, part, w);
+    decode_part((dot_tile){type, 1, DOT_VECTORS}, rows, part, w);
     for (; count >= group; count -= group, x += group, sums += group * PANEL)
-        add_block(type, group, w, x, sums);
-    for (; count > 0; count--, x++, sums += PANEL) add_block(type, 1, w, x, sums);
+        add_block((dot_tile){type, group, DOT_VECTORS}, w, x, sums);
+    for (; count > 0; count--, x++, sums += PANEL)
+        add_block((dot_tile){type, 1, DOT_VECTORS}, w, x, sums);
 }
 
 /* `count` tokens from `token` on, against the rows from `row` on. */
@@ -69,8 +70,8 @@ INLINE void one_token(swiglu_type type, const slice_product *p, size_t row, pace
         UNROLLED for (unsigned part = 0; part < parts; part++) {
             decoded_block w[DOT_VECTORS];
             if (part % 2 == 0) prefetch_step(pace);
-            decode_part(type, rows, part, w);
-            add_block(type, 1, w, x, sums);
+            decode_part((dot_tile){type, 1, DOT_VECTORS}, rows, part, w);
+            add_block((dot_tile){type, 1, DOT_VECTORS}, w, x, sums);
             x += p->block_stride;
         }
         to_next_block(type, rows);
@@ -101,7 +102,7 @@ INLINE void multiply_int8_as(swiglu_type type, slice_product p, prefetcher *ahea
     stop_pacing(&pace, ahead);
 }
 
-INLINE void multiply_int8(const slice_product *product, prefetcher *ahead) {
+static void multiply_int8(const slice_product *product, prefetcher *ahead) {
     switch (product->type) {
         QUANTISED_CASES(multiply_int8_as, *product, ahead);
     default: break;

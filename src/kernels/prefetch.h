@@ -19,8 +19,7 @@ INLINE void prefetch_step(pacer *pace) {
     p->quota -= count;
     for (; count > 0; count--) {
         UNROLLED for (size_t stream = 0; stream < STRIPS; stream++) {
-            /* NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the array, harmlessly */
-            __builtin_prefetch((const void *)(p->address + stream * p->stream_stride), 0, 3);
+            prefetch_address(p->address + stream * p->stream_stride);
         }
         p->address += CACHE_LINE;
         if (--p->left_in_run == 0) {

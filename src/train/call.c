@@ -10,7 +10,8 @@ static void lay_out(arena *space, const shape *s, const swiglu_batch *batch, dir
                     call *c) {
     const size_t tile = times(min_size(batch->tokens, TILE_TOKENS), s->d_hidden * sizeof(float));
     if (tile == 0) return;
-    if (way == BACKWARD || !batch->saved) c->rows = take(space, times(s->projections, tile));
+    if (way == BACKWARD || !batch->saved || !s->saves)
+        c->rows = take(space, times(s->projections, tile));
     /* Forward gates in place, unless the rows are being saved. */
     if (s->has_down && (way == BACKWARD || batch->saved)) c->hidden = take(space, tile);
     c->monitor = take(space, c->with.workers.size * sizeof(tallies));
@@ -92,11 +93,11 @@ swiglu_status swiglu_open_call(const swiglu_config *config, const network *net,
 
 pass swiglu_start_tile(const call *c, size_t first, direction way) {
     const network *net = c->net;
-    float *saved = c->batch->saved;
+    float *saved = net->shape.saves ? c->batch->saved : NULL;
     const pass p = {.net = net,
                     .tokens = min_size(c->tile_tokens, c->batch->tokens - first),
                     .rows = saved ? saved + first * net->row_width : c->rows,
-                    .fresh = way == FORWARD || !saved};
+                    .fresh = way == FORWARD || (!saved && net->shape.saves)};
     for (size_t i = 0, column = 0; p.fresh && i < DOWN_PROJECTION; i++) {
         const projection *w = &net->projections[i];
         if (w->rows == 0) continue;

@@ -1,4 +1,6 @@
 /* The f32 layer's forward, a tile of tokens at a time. */
+#include <float.h>
+
 #include "train/call.h"
 
 static void forward_tile(const call *c, size_t first) {
@@ -14,7 +16,8 @@ static void forward_tile(const call *c, size_t first) {
                                            : net->row_width;
     if (monitor) {
         p.monitor = c->monitor;
-        p.threshold = monitor->threshold != 0 ? monitor->threshold : 1e-3F;
+        p.threshold = is_set(monitor->threshold) ? monitor->threshold : 1e-3F;
+        if (p.threshold < FLT_MIN) p.threshold = FLT_MIN; /* or it would be flushed to zero */
     }
     swiglu_forward_pass(&p, &c->with.workers);
     if (!net->shape.has_down) return;
