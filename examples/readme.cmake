@@ -1,8 +1,5 @@
 # Builds each ```c block of the README as a program, readme-1, readme-2, ..., and runs it as a test.
 set(readme ${PROJECT_SOURCE_DIR}/README.md)
-if(NOT EXISTS ${readme})
-  return()
-endif()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${readme})
 file(READ ${readme} rest)
 

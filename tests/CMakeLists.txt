@@ -53,7 +53,7 @@ foreach(name elementwise gating conversions decode rmsnorm linear layer calibrat
   swiglu_add_test(${name} PER_ISA NO_BLAS)
 endforeach()
 foreach(name training gradients monitor same_bits properties allocations threads float_mode
-        far_rows)
+        far_rows corners)
   swiglu_add_test(${name} PER_ISA)
 endforeach()
 target_link_options(test_allocations PRIVATE LINKER:--wrap=posix_memalign,--wrap=free)

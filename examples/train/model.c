@@ -5,16 +5,13 @@
 
 #include "../must.h"
 
-/* The head is a gated unit whose gate is held open: relu(0 x + 1) * (head x) = head x. */
 static const swiglu_config head_config = {.d_model = D_MODEL,
                                           .d_hidden = VOCABULARY,
-                                          .form = SWIGLU_GATED_UNIT,
-                                          .activation = {.function = SWIGLU_RELU},
+                                          .form = SWIGLU_PROJECTION,
                                           .gemm = SWIGLU_GEMM_BUILTIN};
-static float zeros[VOCABULARY * D_MODEL], ones[VOCABULARY];
 
 static swiglu_weights head_weights(const model *net) {
-    return (swiglu_weights){.gate = zeros, .gate_bias = ones, .up = net->tensors[HEAD].value};
+    return (swiglu_weights){.up = net->tensors[HEAD].value};
 }
 
 static swiglu_weights block_weights(const block *b) {
@@ -86,7 +83,6 @@ static void add_workspace(model *net) {
 }
 
 model *model_create(const model_plan *plan, size_t tokens, int threads, uint64_t seed) {
-    for (size_t i = 0; i < VOCABULARY; i++) ones[i] = 1;
     model *net = must_allocate(1, sizeof *net);
     net->batch = (swiglu_batch){.tokens = tokens, .threads = threads};
     add_tensor(net, VOCABULARY * EMBEDDING, true, seed);
