@@ -23,15 +23,15 @@ typedef struct subject {
 
 static const subject subjects[] = {
     {"silu", {.function = SWIGLU_SWISH}, 4, 8, swiglu_silu, swiglu_silu_backward},
-    {"gelu", {.function = SWIGLU_GELU}, 8, 8, swiglu_gelu, swiglu_gelu_backward},
+    {"gelu", {.function = SWIGLU_GELU}, 10, 10, swiglu_gelu, swiglu_gelu_backward},
     {"gelu-tanh",
      {.function = SWIGLU_GELU_TANH},
-     8,
-     8,
+     5,
+     12,
      swiglu_gelu_tanh,
      swiglu_gelu_tanh_backward},
-    {"sigmoid", {.function = SWIGLU_SIGMOID}, 8, 8, NULL, NULL},
-    {"swish-1.702", {.beta = 1.702f}, 8, 8, NULL, NULL},
+    {"sigmoid", {.function = SWIGLU_SIGMOID}, 5, 5, NULL, NULL},
+    {"swish-1.702", {.beta = 1.702f}, 5, 8, NULL, NULL},
 };
 
 typedef struct search {
