@@ -6,7 +6,7 @@
 #include "kernels/int8_dots.h"
 
 /* Bytes of each row in flight: with LANES rows, enough to keep memory busy. */
-enum { ROW_LEAD = 384 };
+enum { ROW_LEAD = 768 };
 
 typedef struct row_walk {
     const uint8_t *rows;
@@ -54,11 +54,12 @@ INLINE vf walk_rows(swiglu_type type, bool int8, const row_product *p, size_t ro
     float total[LANES] = {0};
     for (size_t column = 0, done = 0; column < source.depth; column += f.block_length) {
         _Alignas(CACHE_LINE) uint8_t block[STRIP * SLICE];
-        prefetch_rows(&walk, done + f.block_bytes + ROW_LEAD + CACHE_LINE);
+        const size_t lead = done + ROW_LEAD + CACHE_LINE;
         pack_block(type, (packing){source.data + done, source.stride, block, 0}, &source, column);
         done += f.block_bytes;
         if (int8) {
             UNROLLED for (unsigned part = 0; part < parts; part++) {
+                prefetch_rows(&walk, lead + (part + 1) * f.block_bytes / parts);
                 const dot_tile tile = {type, 1, 1};
                 decoded_block w[DOT_VECTORS];
                 decode_part(tile, &(packed_rows){block, 0, 0}, part, w);
@@ -67,6 +68,7 @@ INLINE vf walk_rows(swiglu_type type, bool int8, const row_product *p, size_t ro
             continue;
         }
         ROLLED for (unsigned part = 0; part < parts; part++) {
+            prefetch_rows(&walk, lead + (part + 1) * f.block_bytes / parts);
             add_floats(type, (packed_rows){block, 0, part},
                        (const float *)p->input + column + (size_t)part * BLOCK, sums);
         }
