@@ -41,6 +41,7 @@ static void run_on_openmp(size_t threads, size_t tasks, task *work) {
 #ifdef _OPENMP
     /* More threads than CPUs would spin on each other's time. The team does not shrink to the
      * number of tasks, because libgomp would end the spare threads and start them again. */
+    /* NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): the pragma reads it */
     threads = min_size(threads, (size_t)omp_get_num_procs());
 #pragma omp parallel num_threads((int)threads)
     {

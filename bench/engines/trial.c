@@ -21,6 +21,7 @@ static void route(struct trial *trial, size_t tokens) {
     uint64_t random = 1;
     for (size_t i = 0; i < tokens * active; i++) {
         size_t slot = i % active, left = experts - slot;
+        /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): left is at least 2 there */
         size_t pick = i < active || left <= 1 ? slot : slot + next_random(&random) % left;
         trial->first_chosen[i] = deck[pick];
         deck[pick] = deck[slot];

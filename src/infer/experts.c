@@ -91,6 +91,7 @@ static void group_by_expert(const swiglu_experts *experts, size_t first_token, g
     const int32_t *chosen = experts->chosen + first_token * experts->per_token;
     const float *weights = experts->weights + first_token * experts->per_token;
     const size_t pairs = t->tokens * experts->per_token;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): null only without tokens */
     memset(g.starts, 0, experts->count * sizeof *g.starts);
     for (size_t pair = 0; pair < pairs; pair++) g.starts[chosen[pair]]++;
 
