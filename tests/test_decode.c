@@ -65,8 +65,20 @@ TEST(a_strided_matrix_decodes_as_its_rows_do) {
     }
 }
 
+TEST(transposed_floats_decode_to_out_by_in) {
+    enum { ROWS = 5, COLUMNS = 19 };
+    for (size_t t = 0; t < FLOAT_TYPES; t++) {
+        const swiglu_matrix matrix = random_matrix(
+            types[t], ROWS, COLUMNS, (matrix_style){.transposed = true, .padding = 3});
+        float *values = guarded_floats(ROWS * COLUMNS);
+        assert_ok(swiglu_decode(&matrix, ROWS, COLUMNS, values));
+        assert_matches(values, 0, decoded(&matrix, ROWS, COLUMNS, false).weight);
+    }
+}
+
 int main(void) {
     return RUN_TESTS(CASE(blocks_decode_to_the_bits_of_gguf_py),
                      CASE(floats_decode_as_they_convert), CASE(grouped_int8_is_value_times_scale),
-                     CASE(a_strided_matrix_decodes_as_its_rows_do));
+                     CASE(a_strided_matrix_decodes_as_its_rows_do),
+                     CASE(transposed_floats_decode_to_out_by_in));
 }
