@@ -54,7 +54,10 @@ TEST(nothing_overflows_on_the_way) {
     assert_near(value(&gelu_tanh, -14), 0, 0);
 }
 
-TEST(the_left_tail_is_kept) { assert_relative(value(&silu, -90), -7.3746114e-38, 8); }
+TEST(the_left_tail_is_kept) {
+    assert_relative(value(&silu, -90), -7.3746114e-38, 8);
+    assert_relative(value(&gelu, -0x1p-125f), -0x1p-126, 8);
+}
 
 TEST(the_two_gelus_differ) {
     assert_relative(value(&gelu, -3), -0.0040496941, 32);

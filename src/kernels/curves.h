@@ -117,7 +117,8 @@ INLINE point gelu(vf g) {
     const exponential e = exp_of_minus(t, &t_low);
     const vf bell = v_fma(e.r, e.q, v_splat(1));
     const vf u = 4.0F / (4.0F + a);
-    const vf ratio = u * polynomial(u, p, 10);
+    /* Exactly a half near 0, or a result of FLT_MIN could round down and be flushed. */
+    const vf ratio = v_if_less(a, v_splat(0x1p-26F), v_splat(0.5F), u * polynomial(u, p, 10));
     const vf tail = ratio * bell;
     const vf tail_slope = v_ldexp(v_fma(a, v_splat(-0.398942280F), ratio) * bell, -e.n);
     return (point){v_if_less(g, zero, -v_ldexp(a * tail, -e.n), g * (1.0F - v_ldexp(tail, -e.n))),
