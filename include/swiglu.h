@@ -12,7 +12,7 @@
  *   at the end. A field that is set but means nothing to the call is refused.
  * - Arrays are row-major. A weight matrix is [out, in], as PyTorch and GGUF store it. A stride is
  *   the distance from one row to the next, in floats unless its name says bytes; 0 means dense.
- *   Nothing needs more alignment than its own element.
+ *   Nothing needs more alignment than its own element, and quantised blocks need none.
  * - An output may share no memory with another argument, except where a call says so.
  * - A refused call changes no output. The library never prints or exits.
  * - Our kernels round to nearest and treat subnormal numbers as zero, whatever the caller's
@@ -350,7 +350,7 @@ typedef struct swiglu_matrix {
     size_t scales_stride;
     size_t group_size; /* 32, 64 or 128 */
 
-    bool transposed; /* the data is [in, out]. For f32, f16 and bf16, with `pack` */
+    bool transposed; /* the data is [in, out]. For f32, f16 and bf16; a layer needs `pack` */
 } swiglu_matrix;
 
 /* Writes the matrix's exact values as dense f32 [rows, columns]. It takes no bias. */

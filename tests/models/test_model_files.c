@@ -121,8 +121,10 @@ TEST(bad_rows_and_outputs_lose_nothing) {
     assert_fails("overwrite the input", MODEL "--input x.f32 --output x.f32");
     assert_fails("int8_activations", MODEL "--int8-activations" APPLY);
     assert_fails("fused|separate", MODEL "--layout up-first" APPLY);
-    /* The disk fills up after one block of 512 bytes. */
-    assert_fails("cannot write y.f32", "trap '' XFSZ; ulimit -f 1; " MODEL APPLY);
+    /* The disk fills up after 1 KB, which LLVM's OpenMP needs for a file of its own. */
+    run("cat x.f32 x.f32 x.f32 x.f32 x.f32 >long.f32");
+    assert_fails("cannot write y.f32",
+                 "trap '' XFSZ; ulimit -f 2; " MODEL "--input long.f32 --output y.f32");
 }
 
 TEST(output_goes_through_links_and_pipes) {
