@@ -1,6 +1,5 @@
 #include "ceilings.h"
 
-#include "probes.h"
 #include "support.h"
 
 #include <assert.h>
@@ -12,7 +11,7 @@
 enum { SHARE_UNIT_BYTES = 24 * 67 * CACHE_LINE_BYTES, LEAST_READ_BYTES = 64000000 };
 
 /* Which pattern reads fastest varies from moment to moment, so each cell races the best few. */
-enum { READERS = 3, F32_PROBE = READERS, INT8_PROBE, PROBES };
+enum { READERS = 3, PROBES = READERS + ARITHMETICS };
 
 struct read_pattern {
     size_t streams;
@@ -32,7 +31,8 @@ static struct {
 static const struct probes *probes_for(const char *isa) {
     static const struct probes *const all[] = {
 #ifdef __x86_64__
-        &probes_avx2, &probes_avx2_vnni, &probes_avx512, &probes_avx512_vnni,
+        &probes_avx2,        &probes_avx2_vnni,   &probes_avx512,
+        &probes_avx512_vnni, &probes_avx512_bf16,
 #elif defined __aarch64__
         &probes_neon, &probes_neon_dot,
 #endif
@@ -125,23 +125,26 @@ struct ceilings race_with_ceilings(const struct options *options, struct contend
     if (!machine.memory) set_up_reading(options);
     assert(options->threads == machine.threads && count + PROBES <= MAX_CONTENDERS);
     const struct probes *probes = probes_for(swiglu_isa());
-    struct multiplier f32 = new_multiplier(probes->multiply_f32, options->threads);
-    struct multiplier int8 = new_multiplier(probes->multiply_int8, options->threads);
-    struct contender all[MAX_CONTENDERS] = {[F32_PROBE] = {.run = multiply, .state = &f32},
-                                            [INT8_PROBE] = {.run = multiply, .state = &int8}};
+    struct multiplier multipliers[ARITHMETICS];
+    struct contender all[MAX_CONTENDERS], *peaks = all + READERS;
+    for (size_t i = 0; i < ARITHMETICS; i++) {
+        multipliers[i] = new_multiplier(probes->multiply[i], options->threads);
+        peaks[i] = (struct contender){.run = multiply, .state = &multipliers[i]};
+    }
     memcpy(all, machine.readers, sizeof machine.readers);
     for (size_t i = 0; i < count; i++) all[PROBES + i] = contenders[i];
     race(options, all, PROBES + count);
     for (size_t i = 0; i < count; i++) contenders[i] = all[PROBES + i];
     qsort(all, READERS, sizeof *all, fastest_first);
-    return (struct ceilings){.read_bytes = (double)slice_bytes() / all[0].seconds,
-                             .f32_operations = f32.operations / all[F32_PROBE].seconds,
-                             .int8_operations = int8.operations / all[INT8_PROBE].seconds,
-                             .unsteadiness = all[F32_PROBE].spread};
+    struct ceilings limits = {.read_bytes = (double)slice_bytes() / all[0].seconds,
+                              .unsteadiness = peaks[IN_F32].spread};
+    for (size_t i = 0; i < ARITHMETICS; i++)
+        limits.operations[i] = multipliers[i].operations / peaks[i].seconds;
+    return limits;
 }
 
 double sample_f32_peak(int threads) {
-    struct multiplier f32 = new_multiplier(probes_for(swiglu_isa())->multiply_f32, threads);
+    struct multiplier f32 = new_multiplier(probes_for(swiglu_isa())->multiply[IN_F32], threads);
     struct contender probe = {.run = multiply, .state = &f32};
     race(&(struct options){.rounds = 3}, &probe, 1);
     return f32.operations / probe.seconds;

@@ -2,10 +2,11 @@
 #ifndef BENCH_CEILINGS_H
 #define BENCH_CEILINGS_H
 
+#include "probes.h"
 #include "race.h"
 
 struct ceilings {
-    double read_bytes, f32_operations, int8_operations; /* per second, on all the threads */
+    double read_bytes, operations[ARITHMETICS]; /* per second, on all the threads */
     double unsteadiness; /* the f32 probe's spread, which is near 0 on an idle machine */
 };
 

@@ -41,10 +41,13 @@ static void report_ceilings(const struct options *options, cJSON *machine) {
     briefly.seconds = fmin(options->seconds, 0.05);
     struct ceilings limits = race_with_ceilings(&briefly, NULL, 0);
     cJSON_AddNumberToObject(machine, "read_gb_per_second", limits.read_bytes / 1e9);
-    cJSON_AddNumberToObject(machine, "f32_peak_gflops", limits.f32_operations / 1e9);
-    cJSON_AddNumberToObject(machine, "int8_peak_gops", limits.int8_operations / 1e9);
-    report_line("Limits:  reading memory %.1f GB/s, f32 FMA %.0f GFLOP/s, int8 %.0f GOP/s",
-                limits.read_bytes / 1e9, limits.f32_operations / 1e9, limits.int8_operations / 1e9);
+    cJSON_AddNumberToObject(machine, "f32_peak_gflops", limits.operations[IN_F32] / 1e9);
+    cJSON_AddNumberToObject(machine, "bf16_peak_gflops", limits.operations[IN_BF16] / 1e9);
+    cJSON_AddNumberToObject(machine, "int8_peak_gops", limits.operations[IN_INT8] / 1e9);
+    report_line(
+        "Limits:  reading memory %.1f GB/s, f32 FMA %.0f GFLOP/s, bf16 %.0f, int8 %.0f GOP/s",
+        limits.read_bytes / 1e9, limits.operations[IN_F32] / 1e9, limits.operations[IN_BF16] / 1e9,
+        limits.operations[IN_INT8] / 1e9);
     if (limits.unsteadiness > 0.25)
         report_warning("the same loop's time varies by %.0f%%: is something else running?",
                        100 * limits.unsteadiness);

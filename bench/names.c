@@ -17,8 +17,10 @@ const char *const suite_names[] = {"kernels", "gating",   "layer",   "inference"
                                    "threads", "all",      NULL};
 
 const char *const contender_names[] = {"borrowed",
+                                       "borrowed-bf16",
                                        "borrowed-int8",
                                        "packed",
+                                       "packed-bf16",
                                        "packed-int8",
                                        "peers",
                                        "openblas",
@@ -78,6 +80,7 @@ static const char usage[] =
     "  --input FILE        rows of raw little-endian f32 to measure on\n"
     "  --output FILE       only apply the layer to the input, and write the rows here\n"
     "  --pack              apply it packed\n"
+    "  --bf16-activations  apply it in the bf16 arithmetic\n"
     "  --int8-activations  apply it in the 8-bit arithmetic\n";
 
 static void print_word(const char *word, size_t *column) {

@@ -44,6 +44,7 @@ enum {
     INPUT,
     OUTPUT,
     PACK,
+    BF16_ACTIVATIONS,
     INT8_ACTIVATIONS
 };
 
@@ -72,6 +73,7 @@ static const struct option flags[] = {{"suite", required_argument, NULL, SUITE},
                                       {"input", required_argument, NULL, INPUT},
                                       {"output", required_argument, NULL, OUTPUT},
                                       {"pack", no_argument, NULL, PACK},
+                                      {"bf16-activations", no_argument, NULL, BF16_ACTIVATIONS},
                                       {"int8-activations", no_argument, NULL, INT8_ACTIVATIONS},
                                       {0}};
 
@@ -171,6 +173,7 @@ static void apply_model_flag(struct model_options *model, const struct option *f
     case INPUT: model->input = text; break;
     case OUTPUT: model->output = text; break;
     case PACK: model->pack = true; break;
+    case BF16_ACTIVATIONS: model->bf16_activations = true; break;
     case INT8_ACTIVATIONS: model->int8_activations = true; break;
     default: model->layer = parse_number(flag->name, text, 0, MAX_SIZE); model->has_layer = true;
     }

@@ -24,7 +24,7 @@ struct model_options {
     const char *input, *output; /* there is no output without an input */
     bool has_layer;
     size_t layer;
-    bool list, pack, int8_activations;
+    bool list, pack, bf16_activations, int8_activations;
 };
 
 struct options {

@@ -56,35 +56,44 @@ static inline ints multiply_add_bytes(ints sum, ints a, ints b) {
 #endif
 }
 
-static double multiply_f32(void) {
-    floats sums[CHAINS] = {0}, a = (floats){0} + 0.7F, b = (floats){0} + 1.3F;
-    HIDE(b);
-    for (int i = 0; i < ITERATIONS; i++) {
-#pragma GCC unroll 32
-        for (int chain = 0; chain < CHAINS; chain++) {
-            HIDE(a);
-            floats sum = sums[chain] + a * b;
-            HIDE(sum);
-            sums[chain] = sum;
-        }
-    }
-    return 2.0 * ITERATIONS * CHAINS * VECTOR_BYTES / sizeof(float);
+static inline ints multiply_add_floats(ints sum, ints a, ints b) {
+    return (ints)((floats)sum + (floats)a * (floats)b);
 }
 
-static double multiply_int8(void) {
-    ints sums[CHAINS] = {0}, a = (ints){0} + 0x01020304, b = (ints){0} + 0x05060708;
+/* Inlined, and so is `step`. The operands are normal numbers as f32 and as bf16. */
+__attribute__((always_inline)) static inline double run_chains(ints (*step)(ints, ints, ints),
+                                                               size_t lanes) {
+    ints sums[CHAINS] = {0}, a = (ints){0} + 0x3F333F33, b = (ints){0} + 0x3FA63FA6;
     HIDE(b);
     for (int i = 0; i < ITERATIONS; i++) {
 #pragma GCC unroll 32
         for (int chain = 0; chain < CHAINS; chain++) {
             HIDE(a);
-            ints sum = multiply_add_bytes(sums[chain], a, b);
+            ints sum = step(sums[chain], a, b);
             HIDE(sum);
             sums[chain] = sum;
         }
     }
-    return 2.0 * ITERATIONS * CHAINS * VECTOR_BYTES;
+    return 2.0 * ITERATIONS * CHAINS * (double)lanes;
 }
+
+static double multiply_f32(void) {
+    return run_chains(multiply_add_floats, VECTOR_BYTES / sizeof(float));
+}
+
+static double multiply_int8(void) { return run_chains(multiply_add_bytes, VECTOR_BYTES); }
+
+#ifdef __AVX512BF16__
+static inline ints multiply_add_bf16(ints sum, ints a, ints b) {
+    return (ints)_mm512_dpbf16_ps((__m512)sum, (__m512bh)a, (__m512bh)b);
+}
+
+static double multiply_bf16(void) {
+    return run_chains(multiply_add_bf16, VECTOR_BYTES / sizeof(uint16_t));
+}
+#else
+static double multiply_bf16(void) { return multiply_f32(); }
+#endif
 
 /* Unrolled, so that each stream has a load of its own for the hardware's prefetcher to follow. */
 __attribute__((always_inline)) static inline void read_unrolled(const char *memory, size_t bytes,
@@ -116,7 +125,7 @@ static void read_streams(const char *memory, size_t bytes, size_t streams, bool 
     }
 }
 
-const struct probes PROBES = {.isa = PROBES_ISA,
-                              .read = read_streams,
-                              .multiply_f32 = multiply_f32,
-                              .multiply_int8 = multiply_int8};
+const struct probes PROBES = {
+    .isa = PROBES_ISA,
+    .read = read_streams,
+    .multiply = {[IN_F32] = multiply_f32, [IN_BF16] = multiply_bf16, [IN_INT8] = multiply_int8}};

@@ -8,16 +8,18 @@
 
 enum { CACHE_LINE_BYTES = 64 };
 
+/* What the inputs of products are rounded to. */
+enum arithmetic { IN_F32, IN_BF16, IN_INT8, ARITHMETICS };
+
 struct probes {
     const char *isa;
     /* Reads `streams` equal runs of whole cache lines side by side. */
     void (*read)(const char *memory, size_t bytes, size_t streams, bool prefetch);
     /* Each returns the operations that it did; a multiply-add counts as two. */
-    double (*multiply_f32)(void);
-    double (*multiply_int8)(void);
+    double (*multiply[ARITHMETICS])(void);
 };
 
 extern const struct probes probes_portable, probes_avx2, probes_avx2_vnni, probes_avx512,
-    probes_avx512_vnni, probes_neon, probes_neon_dot;
+    probes_avx512_vnni, probes_avx512_bf16, probes_neon, probes_neon_dot;
 
 #endif

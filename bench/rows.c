@@ -22,7 +22,7 @@ void add_rates(cJSON *row, const struct contender *timed, size_t tokens, struct 
                struct ceilings ceilings) {
     double bytes = work.bytes / timed->seconds, operations = work.operations / timed->seconds;
     double of_bandwidth = bytes / ceilings.read_bytes;
-    double of_peak = operations / (work.int8 ? ceilings.int8_operations : ceilings.f32_operations);
+    double of_peak = operations / ceilings.operations[work.arithmetic];
     cJSON_AddNumberToObject(row, "tokens_per_second", (double)tokens / timed->seconds);
     cJSON_AddNumberToObject(row, "gflops", operations / 1e9);
     cJSON_AddNumberToObject(row, "gb_per_second", bytes / 1e9);

@@ -8,7 +8,7 @@
 /* What a call cannot avoid. */
 struct work {
     double bytes, operations;
-    bool int8;
+    enum arithmetic arithmetic;
 };
 
 /* A row that says what ran. */

@@ -48,9 +48,10 @@ const char *swiglu_last_error(void);
 
 /* ---- The machine ----------------------------------------------------------------------------- */
 
-/* The instruction set in use: "portable", "avx2", "avx2-vnni", "avx512", "avx512-vnni", "neon" or
- * "neon-dot". It is the best that the CPU and the OS allow. To lower it, set the environment
- * variable SWIGLU_ISA to one of these names before the first call; other values are ignored. */
+/* The instruction set in use: "portable", "avx2", "avx2-vnni", "avx512", "avx512-vnni",
+ * "avx512-bf16", "neon" or "neon-dot". It is the best that the CPU and the OS allow. To lower it,
+ * set the environment variable SWIGLU_ISA to one of these names before the first call; other values
+ * are ignored. */
 const char *swiglu_isa(void);
 
 /* Calls that use threads take three fields:
@@ -95,13 +96,13 @@ typedef enum swiglu_form {
     SWIGLU_PROJECTION = 3  /* y = up x, d_hidden wide: a trainer's other matrices. Level 2 only */
 } swiglu_form;
 
-/* Who multiplies matrices at level 2. Level 3 always uses the library's own kernels. */
+/* Who multiplies matrices at level 2. Level 3 always uses the library's own kernels.
+ * OpenBLAS threads by its own setting, which we never change. Beside its pthread build, our own
+ * passes stay on the calling thread. */
 typedef enum swiglu_gemm {
     SWIGLU_GEMM_DEFAULT = 0, /* OpenBLAS where it is built in, else ours */
-    SWIGLU_GEMM_BLAS = 1,    /* OpenBLAS. It threads by its own setting, which we never change;
- beside its pthread build, our passes stay on the calling thread */
-    SWIGLU_GEMM_BUILTIN =
-        2 /* ours. Outputs and gradients have the same bits for any thread count */
+    SWIGLU_GEMM_BLAS = 1,    /* OpenBLAS */
+    SWIGLU_GEMM_BUILTIN = 2  /* ours: outputs and gradients have the same bits for any threads */
 } swiglu_gemm;
 
 typedef struct swiglu_config {
@@ -399,6 +400,10 @@ typedef struct swiglu_layer_desc {
      * exact. At least one matrix must be quantised. */
     bool int8_activations;
 
+    /* Round the input of each bf16 matrix to bf16: less exact, and faster where swiglu_isa() is
+     * "avx512-bf16". At least one matrix must be bf16. */
+    bool bf16_activations;
+
     bool normalize; /* apply RMSNorm to x first, as `norm` says */
     swiglu_norm norm;
 
@@ -429,7 +434,7 @@ typedef struct swiglu_importance {
     float *hidden; /* [d_hidden]: for down */
 } swiglu_importance;
 
-/* swiglu_layer_run that also adds to the sums, which you zero first. Not with int8_activations. */
+/* swiglu_layer_run that also adds to the sums, which you zero first. For f32 activations. */
 swiglu_status swiglu_layer_calibrate(const swiglu_layer *layer, const swiglu_batch *batch,
                                      const swiglu_importance *importance);
 
@@ -473,7 +478,7 @@ typedef struct swiglu_linear_desc {
     size_t d_in, d_out;
     swiglu_matrix weight;
     bool pack;
-    bool int8_activations;
+    bool int8_activations, bf16_activations;
     bool normalize;
     swiglu_norm norm;
     void *memory;

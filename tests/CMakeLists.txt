@@ -3,7 +3,7 @@ pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 find_package(Threads REQUIRED)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(test_isas portable avx2 avx2-vnni avx512 avx512-vnni)
+  set(test_isas portable avx2 avx2-vnni avx512 avx512-vnni avx512-bf16)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set(test_isas portable neon neon-dot)
 else()
@@ -68,7 +68,7 @@ set(full_sweeps "")
 foreach(isa IN LISTS test_isas)
   add_test(NAME sweep_sample.${isa} COMMAND sweep 4099)
   run_test_on(sweep_sample.${isa} ${isa})
-  if(NOT isa MATCHES "-") # the integer extensions change no activation
+  if(NOT isa MATCHES "-") # the narrow extensions change no activation
     list(APPEND full_sweeps COMMAND SWIGLU_ISA=${isa} ${CMAKE_CROSSCOMPILING_EMULATOR}
          $<TARGET_FILE:sweep> || test $$? = 77)
   endif()

@@ -55,7 +55,7 @@ TEST(a_projection_saves_nothing_and_has_no_activation) {
 /* With more threads than panels, the panels are halved. */
 static void check_halved_panels(swiglu_type type, layer_mode mode, size_t tokens) {
     enum { D_IN = 2048, D_OUT = 176 };
-    describe_case("%s, int8 %d, %zu tokens", type_name(type), mode.int8, tokens);
+    describe_case("%s, rounds %d, %zu tokens", type_name(type), mode.rounds, tokens);
     const swiglu_linear_desc desc = random_linear_desc(
         &(linear_case){.d_in = D_IN, .d_out = D_OUT, .type = type, .mode = mode});
     swiglu_linear *linear = create_linear(&desc);
@@ -73,8 +73,8 @@ static void check_halved_panels(swiglu_type type, layer_mode mode, size_t tokens
 TEST(borrowed_bits_do_not_change_with_spare_threads) {
     for (size_t i = 0; i < TYPES; i++) {
         check_halved_panels(types[i], (layer_mode){0}, 1);
-        const bool int8 = is_quantised(types[i]);
-        check_halved_panels(types[i], (layer_mode){.int8 = int8}, int8 ? 1 : 4);
+        check_halved_panels(types[i], (layer_mode){.rounds = can_round(types[i])},
+                            is_quantised(types[i]) ? 1 : 4);
     }
 }
 

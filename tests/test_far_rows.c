@@ -89,7 +89,7 @@ TEST(inference_with_far_tokens_and_far_weights) {
             describe_case("%s, mode %zu", type_name(tried[t]), m);
             swiglu_linear_desc desc = random_linear_desc(&(linear_case){
                 .d_in = WIDTH, .d_out = ROWS, .type = tried[t], .mode = mode_number(m)});
-            const projection weight = decoded(&desc.weight, ROWS, WIDTH, desc.int8_activations);
+            const projection weight = decoded(&desc.weight, ROWS, WIDTH, mode_number(m).rounds);
             float *far = spread(desc.weight.data, row_bytes(tried[t], WIDTH));
             desc.weight.data = far;
             desc.weight.row_stride_bytes = FAR * sizeof(float);

@@ -86,6 +86,7 @@ static void check_options(call_type call, const problem valid) {
     REFUSED(p.config.gemm = SWIGLU_GEMM_BLAS, ARGUMENT, "gemm");
     REFUSED(p.config.form = SWIGLU_PLAIN, ARGUMENT, "gate");
     REFUSED(p.config.form = SWIGLU_GATED_UNIT, ARGUMENT, "down");
+    REFUSED(p.desc.bf16_activations = true, ARGUMENT, "bf16_activations");
     REFUSED((p.desc.gate = p.desc.down = p.desc.up, p.desc.int8_activations = true), ARGUMENT,
             "int8_activations");
     REFUSED(p.desc.normalize = true, ARGUMENT, "weight null");
@@ -127,6 +128,7 @@ TEST(creating_a_linear_layer) {
     REFUSED(p.linear_desc.d_out = HUGE_SIZE, TOO_LARGE, HUGE_TEXT);
     REFUSED(p.linear_desc.weight.data = NULL, ARGUMENT, "weight null");
     REFUSED(p.linear_desc.weight.type = SWIGLU_Q6_K, ARGUMENT, "weight Q6_K 64 256");
+    REFUSED(p.linear_desc.bf16_activations = true, ARGUMENT, "bf16_activations");
     REFUSED(p.linear_desc.int8_activations = true, ARGUMENT, "int8_activations");
     REFUSED(p.linear_desc.normalize = true, ARGUMENT, "weight null");
     REFUSED(p.linear_desc.memory_bytes--, BUFFER, "memory");
@@ -190,9 +192,11 @@ TEST(every_run_checks_its_batch) {
 TEST(calibrating) {
     const call_type call = calibrate;
     const problem valid = valid_problem(call);
-    const layer_case int8 = uniform_layer(SWIGLU_Q8_0, D, H, (layer_mode){.int8 = true});
+    const layer_case int8 = uniform_layer(SWIGLU_Q8_0, D, H, (layer_mode){.rounds = true});
     swiglu_layer *rounding = new_layer(int8);
     REFUSED(p.layers[0] = rounding, ARGUMENT, "int8_activations");
+    swiglu_layer *narrowing = new_layer(uniform_layer(SWIGLU_BF16, D, H, mode_number(2)));
+    REFUSED(p.layers[0] = narrowing, ARGUMENT, "bf16_activations");
     REFUSED(p.importance.input = p.importance.hidden, OVERLAP, "input hidden");
     REFUSED(p.importance.hidden = p.batch.y, OVERLAP, "hidden y");
 }

@@ -25,7 +25,9 @@ static size_t list_levels(level *levels) {
     levels[3] = (level){"avx512", avx512};
     levels[4] =
         (level){"avx512-vnni", avx512 && (EMULATED_VNNI || __builtin_cpu_supports("avx512vnni"))};
-    return 5;
+    levels[5] = (level){"avx512-bf16", levels[4].present && __builtin_cpu_supports("avx512bf16") &&
+                                           __builtin_cpu_is("amd")};
+    return 6;
 }
 #elif defined(__aarch64__)
 #include <sys/auxv.h>
@@ -51,7 +53,7 @@ static void assert_choice(const char *setting, const char *expected) {
 }
 
 TEST(the_best_level_is_chosen_and_can_only_be_lowered) {
-    level levels[5] = {{"portable", true}};
+    level levels[6] = {{"portable", true}};
     const size_t count = list_levels(levels);
     const char *best = "";
     for (size_t i = 0; i < count; i++) {
@@ -99,8 +101,19 @@ TEST(each_extension_is_needed) {
     assert_features_without(leaf7_1_eax, 4, CPU_AVX2 | BOTH_AVX512);
 }
 
+TEST(the_bf16_instruction_is_used_on_amd_only) {
+    x86_report cpu = everything;
+    memcpy(&cpu.leaf0_ebx, "AuthenticAMD", sizeof cpu.leaf0_ebx);
+    assert_false(x86_features(cpu) & CPU_FAST_BF16);
+    cpu.leaf7_1_eax |= 1u << 5;
+    assert_true(x86_features(cpu) & CPU_FAST_BF16);
+    memcpy(&cpu.leaf0_ebx, "GenuineIntel", sizeof cpu.leaf0_ebx);
+    assert_false(x86_features(cpu) & CPU_FAST_BF16);
+}
+
 int main(void) {
     return RUN_TESTS(CASE(the_best_level_is_chosen_and_can_only_be_lowered),
                      CASE(registers_that_the_os_does_not_save_are_not_used),
-                     CASE(each_extension_is_needed));
+                     CASE(each_extension_is_needed),
+                     CASE(the_bf16_instruction_is_used_on_amd_only));
 }

@@ -16,7 +16,7 @@ TEST(types_mix_within_a_layer) {
         {SWIGLU_Q4_K, SWIGLU_Q4_K, SWIGLU_Q6_K}, {SWIGLU_Q5_0, SWIGLU_Q5_0, SWIGLU_Q8_0},
         {SWIGLU_Q4_0, SWIGLU_Q4_0, SWIGLU_Q4_1}, {SWIGLU_F32, SWIGLU_Q8_0, SWIGLU_BF16},
         {SWIGLU_Q5_1, SWIGLU_F16, SWIGLU_MXFP4}, {SWIGLU_BF16, SWIGLU_F32, SWIGLU_I8_GROUPED},
-        {SWIGLU_Q6_K, SWIGLU_Q5_K, SWIGLU_F16}};
+        {SWIGLU_Q6_K, SWIGLU_Q5_K, SWIGLU_F16},  {SWIGLU_F16, SWIGLU_BF16, SWIGLU_BF16}};
     for (size_t i = 0; i < COUNT(mixes); i++)
         for (size_t m = 0; m < 4; m++)
             check_layer(&(layer_case){

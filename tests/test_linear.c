@@ -84,7 +84,7 @@ TEST(int8_is_exact_on_inputs_that_fit) {
     }
     for (size_t t = FLOAT_TYPES; t < TYPES; t++) {
         swiglu_linear_desc desc = random_linear_desc(
-            &(linear_case){.d_in = D_IN, .d_out = D_OUT, .type = types[t], .mode.int8 = true});
+            &(linear_case){.d_in = D_IN, .d_out = D_OUT, .type = types[t], .mode.rounds = true});
         const projection weight = decoded(&desc.weight, D_OUT, D_IN, false);
         const table expected = reference_project(&weight, table_of(x, TOKENS, D_IN, 0));
         for (int pack = 0; pack < 2; pack++) {
@@ -92,6 +92,30 @@ TEST(int8_is_exact_on_inputs_that_fit) {
             desc.pack = pack;
             assert_matches(run_once(&desc, TOKENS, x), 0, expected);
             assert_matches(run_once(&desc, 1, x), 0, row_of(expected, 0));
+        }
+    }
+}
+
+/* Given the rounded inputs, the reference leaves only f32's tolerance. */
+TEST(bf16_activations_round_to_nearest_and_lose_nothing_more) {
+    enum { TOKENS = 170, D_OUT = 70 };
+    const size_t depths[] = {288, 291}, batches[] = {1, 2, 3, 4, 5, 13, TOKENS};
+    for (size_t i = 0; i < 4; i++) {
+        const size_t d_in = depths[i / 2];
+        const float *x = random_floats(TOKENS * d_in, 1);
+        float *rounded = guarded_floats(TOKENS * d_in);
+        for (size_t k = 0; k < TOKENS * d_in; k++) {
+            int exponent = 0;
+            const float significand = rintf(256 * frexpf(x[k], &exponent));
+            rounded[k] = ldexpf(significand, exponent - 8);
+        }
+        const swiglu_linear_desc desc = random_linear_desc(&(linear_case){
+            .d_in = d_in, .d_out = D_OUT, .type = SWIGLU_BF16, .mode = {i % 2, true}});
+        const projection weight = decoded(&desc.weight, D_OUT, d_in, false);
+        for (size_t b = 0; b < COUNT(batches); b++) {
+            describe_case("%zu columns, %zu tokens, pack %d", d_in, batches[b], desc.pack);
+            assert_matches(run_once(&desc, batches[b], x), 0,
+                           reference_project(&weight, table_of(rounded, batches[b], d_in, 0)));
         }
     }
 }
@@ -112,7 +136,7 @@ static void check_uniform_block(float input, int8_t weight, double tolerance) {
                                          .d_out = 1,
                                          .weight = matrices[i / 8],
                                          .pack = mode_number(i).pack,
-                                         .int8_activations = mode_number(i).int8};
+                                         .int8_activations = mode_number(i).rounds};
         const size_t tokens = i & 4 ? TOKENS : 1;
         assert_near(run_once(&desc, tokens, x)[tokens - 1], 32.0 * input * weight, tolerance);
     }
@@ -159,11 +183,12 @@ TEST(weights_at_every_offset_give_the_same_bits) {
 }
 
 int main(void) {
-    return RUN_TESTS(CASE(every_type_and_mode_across_every_tile_edge), CASE(long_rows),
-                     CASE(every_group_size), CASE(packing_takes_transposed_floats),
-                     CASE(every_combination_of_batch_options),
-                     CASE(int8_is_exact_on_inputs_that_fit), CASE(sums_do_not_saturate_at_16_bits),
-                     CASE(activation_scales_are_wider_than_f16),
-                     CASE(tiny_activation_blocks_give_finite_values_near_zero),
-                     CASE(weights_at_every_offset_give_the_same_bits));
+    return RUN_TESTS(
+        CASE(every_type_and_mode_across_every_tile_edge), CASE(long_rows), CASE(every_group_size),
+        CASE(packing_takes_transposed_floats), CASE(every_combination_of_batch_options),
+        CASE(int8_is_exact_on_inputs_that_fit),
+        CASE(bf16_activations_round_to_nearest_and_lose_nothing_more),
+        CASE(sums_do_not_saturate_at_16_bits), CASE(activation_scales_are_wider_than_f16),
+        CASE(tiny_activation_blocks_give_finite_values_near_zero),
+        CASE(weights_at_every_offset_give_the_same_bits));
 }

@@ -90,7 +90,7 @@ static void check_random_layer(void) {
     c.config.d_model = whole_blocks(c.gate, whole_blocks(c.up, c.config.d_model));
     c.config.d_hidden = whole_blocks(c.down, c.config.d_hidden);
     c.mode.pack = flags & 2;
-    c.mode.int8 = flags & 4 && (is_quantised(c.gate) || is_quantised(c.up) || is_quantised(c.down));
+    c.mode.rounds = flags & 4;
     c.normalize = flags & 8;
     c.own_memory = flags & 16;
     c.style = random_style(c.mode.pack);

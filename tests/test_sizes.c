@@ -166,7 +166,8 @@ TEST(packing_real_shapes_adds_little) {
                                                 .up = matrix,
                                                 .down = matrix,
                                                 .pack = true,
-                                                .int8_activations = mode_number(m).int8};
+                                                .int8_activations = mode_number(m).rounds &&
+                                                                    is_quantised(types[t])};
                 assert_ok(swiglu_layer_bytes(&config, &desc, &bytes));
                 assert_that(bytes * 100 <= source * (is_quantised(types[t]) ? 112 : 102),
                             "%s, %zu x %zu: %zu bytes become %zu", type_name(types[t]),

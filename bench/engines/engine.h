@@ -2,6 +2,8 @@
 #ifndef BENCH_ENGINE_H
 #define BENCH_ENGINE_H
 
+#include "probes.h"
+
 #include <swiglu.h>
 
 enum { GATE, UP, DOWN, MATRICES };
@@ -40,7 +42,7 @@ struct packing {
 struct engine {
     const char *name;
     bool packs;
-    bool int8_activations; /* the library's engines only: peers choose for themselves */
+    enum arithmetic arithmetic; /* the library's engines only: peers choose for themselves */
 
     /* Returns null if it cannot run these weights, or would only repeat its unpacked sibling.
      * Both arguments outlive the state, and it may fill `packing` as late as `prepare`. */
@@ -56,7 +58,7 @@ struct engine {
 struct engine_family {
     const char *name;
     const char *(*describe)(void); /* optional: the version, and the kernels in use */
-    struct engine engines[5];      /* up to the first null name */
+    struct engine engines[7];      /* up to the first null name */
 };
 
 #define EXPORTED __attribute__((visibility("default")))
@@ -69,10 +71,18 @@ static inline bool is_quantised(swiglu_type type) {
     return type != SWIGLU_F32 && type != SWIGLU_F16 && type != SWIGLU_BF16;
 }
 
-static inline bool has_quantised_matrix(const struct workload *workload) {
-    const struct matrix_stack *stacks = workload->stacks;
-    return is_quantised(stacks[GATE].first.type) || is_quantised(stacks[UP].first.type) ||
-           is_quantised(stacks[DOWN].first.type);
+static inline enum arithmetic narrowest_for_type(swiglu_type type) {
+    if (is_quantised(type)) return IN_INT8;
+    return type == SWIGLU_BF16 ? IN_BF16 : IN_F32;
+}
+
+static inline enum arithmetic narrowest_arithmetic(const struct workload *workload) {
+    enum arithmetic narrowest = IN_F32;
+    for (int i = 0; i < MATRICES; i++) {
+        enum arithmetic own = narrowest_for_type(workload->stacks[i].first.type);
+        if (own > narrowest) narrowest = own;
+    }
+    return narrowest;
 }
 
 /* The layers that the peers' adapters take: SwiGLU proper, without biases, in GGUF's types. */

@@ -136,5 +136,5 @@ static const char *describe(void) {
 EXPORTED const struct engine_family bench_engine_family = {
     .name = "ggml",
     .describe = describe,
-    .engines = {{"ggml", false, false, GRAPH_LAYER_CALLS},
-                {"ggml-repacked", true, false, GRAPH_LAYER_CALLS}}};
+    .engines = {{"ggml", false, IN_F32, GRAPH_LAYER_CALLS},
+                {"ggml-repacked", true, IN_F32, GRAPH_LAYER_CALLS}}};

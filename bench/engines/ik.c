@@ -59,5 +59,5 @@ static const char *describe(void) {
 EXPORTED const struct engine_family bench_engine_family = {
     .name = "ik",
     .describe = describe,
-    .engines = {{"ik", false, false, GRAPH_LAYER_CALLS},
-                {"ik-repacked", true, false, GRAPH_LAYER_CALLS}}};
+    .engines = {{"ik", false, IN_F32, GRAPH_LAYER_CALLS},
+                {"ik-repacked", true, IN_F32, GRAPH_LAYER_CALLS}}};

@@ -1,4 +1,4 @@
-/* The library's inference layer: borrowed or packed, in either arithmetic. */
+/* The library's inference layer: borrowed or packed, in each arithmetic. */
 #include "engines/engines.h"
 
 #include "engines/workload.h"
@@ -18,14 +18,16 @@ static swiglu_layer_desc describe_layer(const struct engine *engine,
                                         const struct workload *workload, size_t index) {
     swiglu_layer_desc desc = workload_layer(workload, index);
     desc.pack = engine->packs;
-    desc.int8_activations = engine->int8_activations;
+    desc.bf16_activations = engine->arithmetic == IN_BF16;
+    desc.int8_activations = engine->arithmetic == IN_INT8;
     if (desc.pack) desc.threads = workload->threads;
     return desc;
 }
 
 static void *load(const struct engine *engine, const struct workload *workload,
                   struct packing *packing) {
-    if (engine->int8_activations && !has_quantised_matrix(workload)) return NULL;
+    if (engine->arithmetic != IN_F32 && engine->arithmetic != narrowest_arithmetic(workload))
+        return NULL;
     size_t count = workload->copies * workload->experts, bytes = 0;
     swiglu_layer_desc desc = describe_layer(engine, workload, 0);
     require(swiglu_layer_bytes(&workload->config, &desc, &bytes));
@@ -85,7 +87,9 @@ static void unload(void *arg) {
 
 const struct engine_family library_family = {
     .name = "swiglu",
-    .engines = {{"borrowed", false, false, load, prepare, run, unload},
-                {"borrowed-int8", false, true, load, prepare, run, unload},
-                {"packed", true, false, load, prepare, run, unload},
-                {"packed-int8", true, true, load, prepare, run, unload}}};
+    .engines = {{"borrowed", false, IN_F32, load, prepare, run, unload},
+                {"borrowed-bf16", false, IN_BF16, load, prepare, run, unload},
+                {"borrowed-int8", false, IN_INT8, load, prepare, run, unload},
+                {"packed", true, IN_F32, load, prepare, run, unload},
+                {"packed-bf16", true, IN_BF16, load, prepare, run, unload},
+                {"packed-int8", true, IN_INT8, load, prepare, run, unload}}};

@@ -80,5 +80,5 @@ EXPORTED const struct engine_family bench_engine_family = {
     .name = "mkl",
     .describe = describe,
     .engines = {
-        {"mkl", false, false, load, sgemm_layer_prepare, sgemm_layer_run, sgemm_layer_unload},
-        {"mkl-packed", true, false, load, prepare_packed, sgemm_layer_run, unload_packed}}};
+        {"mkl", false, IN_F32, load, sgemm_layer_prepare, sgemm_layer_run, sgemm_layer_unload},
+        {"mkl-packed", true, IN_F32, load, prepare_packed, sgemm_layer_run, unload_packed}}};

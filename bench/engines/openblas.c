@@ -15,5 +15,5 @@ static void *load(const struct engine *engine, const struct workload *workload,
 
 const struct engine_family openblas_family = {
     .name = "openblas",
-    .engines = {{"openblas", false, false, load, sgemm_layer_prepare, sgemm_layer_run,
+    .engines = {{"openblas", false, IN_F32, load, sgemm_layer_prepare, sgemm_layer_run,
                  sgemm_layer_unload}}};

@@ -115,6 +115,6 @@ double entrant_tolerance(const struct entrant *entrant) {
     bool all_f32 = true;
     for (int i = 0; i < MATRICES; i++)
         all_f32 &= entrant->trial->workload->stacks[i].first.type == SWIGLU_F32;
-    bool rounds = entrant->is_peer ? !all_f32 : entrant->engine->int8_activations;
+    bool rounds = entrant->is_peer ? !all_f32 : entrant->engine->arithmetic != IN_F32;
     return rounds ? rounded_tolerance : F32_TOLERANCE;
 }

@@ -19,6 +19,7 @@ size_t apply_layer(const struct options *options, const ffn *layer) {
     const inputs x = read_inputs(options->model.input, layer->config.d_model);
     swiglu_layer_desc desc = layer->desc;
     desc.pack = options->model.pack;
+    desc.bf16_activations = options->model.bf16_activations;
     desc.int8_activations = options->model.int8_activations;
     run_layer(options, &layer->config, &desc, x.count, x.values, x.values);
     if (!replace_file(options->model.output, x.values,

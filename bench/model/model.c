@@ -161,8 +161,11 @@ bool model_mode(const struct options *options) {
     model_layer layer = {0};
     bool right = true;
     if (options->model.list && options->model.input) die("--list does not go with --input");
-    if ((options->model.pack || options->model.int8_activations) && !options->model.output)
-        die("--pack and --int8-activations need --output; the tables show every way to run");
+    if ((options->model.pack || options->model.bf16_activations ||
+         options->model.int8_activations) &&
+        !options->model.output)
+        die("--pack, --bf16-activations and --int8-activations need --output; the tables show "
+            "every way to run");
     if (!checkpoint_open(options->model.path, &model)) die("%s", last_refusal());
     if (!sites_find(&model, &sites)) give_up(options, &model);
     if (options->model.list) {

@@ -14,7 +14,7 @@ struct field {
 
 static void enter_packed(struct field *field, struct trial *trial) {
     for (const struct engine *engine = library_family.engines; engine->name; engine++) {
-        if (!engine->packs) continue;
+        if (!engine->packs || engine->arithmetic == IN_BF16) continue;
         struct entrant *next = &field->entrants[field->count];
         *next = (struct entrant){.engine = engine, .trial = trial};
         next->state = engine->load(engine, trial->workload, &next->packing);

@@ -77,8 +77,8 @@ static struct work work_of(const struct entrant *entrant) {
     return (struct work){.bytes =
                              (double)(trial_layers_read(trial) * workload_layer_bytes(workload)),
                          .operations = (double)counts.forward_flops,
-                         .int8 = entrant->is_peer ? has_quantised_matrix(workload)
-                                                  : entrant->engine->int8_activations};
+                         .arithmetic = entrant->is_peer ? narrowest_arithmetic(workload)
+                                                        : entrant->engine->arithmetic};
 }
 
 static void report_entrant(const struct cell *cell, size_t index) {
@@ -94,7 +94,8 @@ static void report_entrant(const struct cell *cell, size_t index) {
     }
     cJSON_AddBoolToObject(row, "peer", entrant->is_peer);
     cJSON_AddBoolToObject(row, "packed", entrant->engine->packs);
-    cJSON_AddBoolToObject(row, "int8_activations", work.int8);
+    cJSON_AddBoolToObject(row, "bf16_activations", work.arithmetic == IN_BF16);
+    cJSON_AddBoolToObject(row, "int8_activations", work.arithmetic == IN_INT8);
     add_timing(row, &cell->timed[index]);
     add_rates(row, &cell->timed[index], tokens, work, cell->ceilings);
     add_comparisons(row, cell, cell->timed[index].seconds);

@@ -36,10 +36,10 @@ static void report_scaling(const char *name, const char *type, const swiglu_conf
     }
 }
 
-/* Packed, and in 8 bits if the type is quantised. */
+/* Packed, in the narrowest arithmetic that the type has. */
 static const struct engine *fastest_engine(swiglu_type type) {
     const struct engine *engine = library_family.engines;
-    while (!engine->packs || engine->int8_activations != is_quantised(type)) engine++;
+    while (!engine->packs || engine->arithmetic != narrowest_for_type(type)) engine++;
     return engine;
 }
 

@@ -8,7 +8,7 @@
 
 typedef struct llama_settings {
     bool pack;
-    bool int8_activations;
+    bool bf16_activations, int8_activations;
     int threads;
 } llama_settings;
 

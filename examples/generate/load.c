@@ -84,6 +84,10 @@ static bool read_matrix(const loader *from, const char *name, size_t rows, size_
     return !bias || as_vector(bias, rows, &matrix->bias);
 }
 
+static bool takes_bf16(const loader *from, const swiglu_matrix *matrix) {
+    return from->settings.bf16_activations && matrix->type == SWIGLU_BF16;
+}
+
 static bool takes_int8(const loader *from, const swiglu_matrix *matrix) {
     return from->settings.int8_activations && swiglu_describe_type(matrix->type).block_length > 1;
 }
@@ -97,6 +101,7 @@ static bool load_linear(const loader *from, const char *name, const char *norm, 
                                .threads = from->settings.threads};
     if (!read_matrix(from, name, d_out, d_in, &desc.weight)) return false;
     if (norm && !read_norm(from, norm, d_in, &desc.norm)) return false;
+    desc.bf16_activations = takes_bf16(from, &desc.weight);
     desc.int8_activations = takes_int8(from, &desc.weight);
     return accepted(swiglu_linear_create(&desc, linear));
 }
@@ -110,6 +115,8 @@ static bool load_ffn(const loader *from, size_t d_model, swiglu_layer **ffn) {
         !read_matrix(from, "ffn_down", d_model, config.d_hidden, &desc.down) ||
         !read_norm(from, "ffn_norm", d_model, &desc.norm))
         return false;
+    desc.bf16_activations =
+        takes_bf16(from, &desc.gate) || takes_bf16(from, &desc.up) || takes_bf16(from, &desc.down);
     desc.int8_activations =
         takes_int8(from, &desc.gate) || takes_int8(from, &desc.up) || takes_int8(from, &desc.down);
     return accepted(swiglu_layer_create(&config, &desc, ffn));

@@ -19,6 +19,7 @@ static const char usage[] =
     "  --ignore-eos        go on past the end-of-text token\n"
     "  --logits FILE       write the logits of every position that ran, as rows of raw f32\n"
     "  --pack              repack the weights at load, instead of borrowing the file's\n"
+    "  --bf16-activations  round the inputs of bf16 matrices to bf16\n"
     "  --int8-activations  round the inputs of quantised matrices to 8 bits\n"
     "  --threads N         (default: OpenMP's)\n"
     "  --help, --version\n";
@@ -53,6 +54,7 @@ static bool parse_flag(int flag, options *chosen) {
     case 'e': chosen->ignore_eos = true; return true;
     case 'l': chosen->logits = optarg; return true;
     case 'p': chosen->settings.pack = true; return true;
+    case 'b': chosen->settings.bf16_activations = true; return true;
     case '8': chosen->settings.int8_activations = true; return true;
     case 't':
         if (!parse_number("--threads", optarg, 0, SWIGLU_MAX_THREADS, &threads)) return false;
@@ -66,17 +68,12 @@ static bool parse_flag(int flag, options *chosen) {
 
 bool parse_options(int argc, char **argv, options *chosen) {
     static const struct option flags[] = {
-        {"ids", required_argument, NULL, 'i'},
-        {"steps", required_argument, NULL, 's'},
-        {"print-ids", no_argument, NULL, 'n'},
-        {"ignore-eos", no_argument, NULL, 'e'},
-        {"logits", required_argument, NULL, 'l'},
-        {"pack", no_argument, NULL, 'p'},
-        {"int8-activations", no_argument, NULL, '8'},
-        {"threads", required_argument, NULL, 't'},
-        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'v'},
-        {0},
+        {"ids", required_argument, NULL, 'i'},        {"steps", required_argument, NULL, 's'},
+        {"print-ids", no_argument, NULL, 'n'},        {"ignore-eos", no_argument, NULL, 'e'},
+        {"logits", required_argument, NULL, 'l'},     {"pack", no_argument, NULL, 'p'},
+        {"bf16-activations", no_argument, NULL, 'b'}, {"int8-activations", no_argument, NULL, '8'},
+        {"threads", required_argument, NULL, 't'},    {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'v'},          {0},
     };
     *chosen = (options){.steps = DEFAULT_STEPS};
     for (int flag; (flag = getopt_long(argc, argv, "h", flags, NULL)) != -1;)

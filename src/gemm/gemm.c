@@ -40,7 +40,7 @@ static void copy_tile(const gemm_job *job, size_t row, size_t column, size_t dep
                       (row_copy){tile.tokens, width, from, a->stride, NULL, 0});
             continue;
         }
-        float *to = float_input_at(tile, 0, offset);
+        float *to = input_at(&job->b, tile, 0, offset);
         const float *from = a->data + (column + offset) * a->stride + row;
         active_kernels()->transpose(&(row_copy){width, tile.tokens, from, a->stride, to, SLICE});
         if (width % 2)

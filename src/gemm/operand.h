@@ -5,12 +5,20 @@
 #include "isa/table.h"
 #include "threads.h"
 
+/* What a product's input is rounded to. */
+typedef enum input_kind {
+    F32_INPUT,
+    BF16_IN_F32_INPUT, /* for CPUs with no bf16 kernels. The bits are those of BF16_INPUT */
+    BF16_INPUT,
+    INT8_INPUT
+} input_kind;
+
 typedef struct operand {
     swiglu_matrix view; /* if packed, its data are strips and its stride is from strip to strip */
     format format;
     size_t rows, depth;
     bool packed;
-    bool int8; /* its input is rounded to 8 bits */
+    input_kind input;
 } operand;
 
 static inline operand operand_of(const swiglu_matrix *view, size_t rows, size_t depth) {

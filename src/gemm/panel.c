@@ -7,23 +7,29 @@ enum {
     CONVERSION_COST = 3
 };
 
+static const product_kernels *products_for(const operand *matrix) {
+    const isa *level = swiglu_active_isa();
+    if (matrix->input == INT8_INPUT) return level->int8;
+    return matrix->input == BF16_INPUT ? level->bf16 : &level->kernels->f32;
+}
+
 static bool needs_decoding(const operand *matrix, size_t tokens) {
-    if (matrix->int8 || matrix->view.type == SWIGLU_F32) return false;
+    if (matrix->input == INT8_INPUT || matrix->input == BF16_INPUT ||
+        matrix->view.type == SWIGLU_F32)
+        return false;
     return tokens >= (matrix->format.coding == NOT_CODED ? active_kernels()->widen_from_tokens : 2);
 }
 
 /* Multiplies the slice `offset` columns into the panel, and prefetches `lines` lines meanwhile. */
 static void multiply_slice(const panel_product *p, size_t offset, size_t lines, prefetcher *ahead,
                            panel_scratch *scratch) {
-    const isa *level = swiglu_active_isa();
     const operand *matrix = p->weights.matrix;
     const size_t column = p->weights.column + offset;
     const size_t depth = min_size(SLICE, p->weights.depth - offset);
     slice_product slice = {.type = matrix->view.type,
                            .strips = pieces(p->weights.rows, STRIP),
                            .depth = depth + depth % 2,
-                           .input = matrix->int8 ? (void *)int8_input_at(p->in, p->token, offset)
-                                                 : (void *)float_input_at(p->in, p->token, offset),
+                           .input = input_at(matrix, p->in, p->token, offset),
                            .tokens = p->tokens,
                            .block_stride = p->in.tokens,
                            .sums = p->sums,
@@ -53,15 +59,15 @@ static void multiply_slice(const panel_product *p, size_t offset, size_t lines, 
     if (decodes) {
         for (size_t strip = 0; strip < slice.strips; strip++) {
             ahead->quota = lines_per_strip;
-            level->kernels->decode(slice.type, slice.weights + strip * slice.strip_stride,
-                                   slice.depth, scratch->decoded + strip * STRIP * SLICE, ahead);
+            active_kernels()->decode(slice.type, slice.weights + strip * slice.strip_stride,
+                                     slice.depth, scratch->decoded + strip * STRIP * SLICE, ahead);
         }
         slice.type = SWIGLU_F32;
         slice.weights = (const uint8_t *)scratch->decoded;
         slice.strip_stride = sizeof(float) * STRIP * SLICE;
     }
     ahead->quota = lines - conversions * slice.strips * lines_per_strip;
-    (matrix->int8 ? level->int8->multiply : level->kernels->multiply)(&slice, ahead);
+    products_for(matrix)->multiply(&slice, ahead);
 }
 
 /* Decided by nothing that the number of threads can change: both halves of a panel agree. */
@@ -73,7 +79,6 @@ static bool reads_rows_in_place(const panel_product *p) {
 }
 
 static void multiply_rows_in_place(const panel_product *p) {
-    const isa *level = swiglu_active_isa();
     const panel *now = &p->weights;
     const panel *next = p->next.matrix && !p->next.matrix->packed ? &p->next : now;
     const row_product rows = {
@@ -86,7 +91,7 @@ static void multiply_rows_in_place(const panel_product *p) {
         .sums = p->sums,
         .sums_stride = p->sums_stride,
         .add = p->add};
-    (now->matrix->int8 ? level->int8->multiply_rows : level->kernels->multiply_rows)(&rows);
+    products_for(now->matrix)->multiply_rows(&rows);
 }
 
 void swiglu_multiply_panel(const panel_product *product, panel_scratch *scratch) {

@@ -24,11 +24,18 @@ static swiglu_status describe_norm(const swiglu_layer_desc *desc, array_list *ar
                               floats("norm.weight", desc->norm.weight, 1, layer->d_in, 0, READ));
 }
 
+static input_kind input_for(const swiglu_layer_desc *desc, const operand *matrix) {
+    if (desc->int8_activations && matrix->format.coding != NOT_CODED) return INT8_INPUT;
+    if (!desc->bf16_activations || matrix->view.type != SWIGLU_BF16) return F32_INPUT;
+    return swiglu_active_isa()->bf16 ? BF16_INPUT : BF16_IN_F32_INPUT;
+}
+
 /* The layer's matrices have their sizes already. */
 static swiglu_status describe_parts(const swiglu_layer_desc *desc, const char *form,
                                     array_list *arrays, swiglu_layer *layer) {
     const swiglu_matrix *const given[ROLES] = {&desc->gate, &desc->up, &desc->down};
     bool any_quantised = false;
+    bool any_bf16 = false;
     arrays->count = 0;
     for (role which = GATE; which < ROLES; which++) {
         operand *matrix = &layer->matrices[which];
@@ -42,11 +49,14 @@ static swiglu_status describe_parts(const swiglu_layer_desc *desc, const char *f
         if (view.transposed && !desc->pack)
             return BAD_ARGUMENT("%s.transposed needs `pack`", names.matrix);
         *matrix = operand_of(&view, matrix->rows, matrix->depth);
-        matrix->int8 = desc->int8_activations && matrix->format.coding != NOT_CODED;
-        any_quantised |= matrix->int8;
+        matrix->input = input_for(desc, matrix);
+        any_quantised |= matrix->format.coding != NOT_CODED;
+        any_bf16 |= view.type == SWIGLU_BF16;
     }
     TRY(check_unset(desc->int8_activations && !any_quantised, "int8_activations",
                     "a layer without quantised weights"));
+    TRY(check_unset(desc->bf16_activations && !any_bf16, "bf16_activations",
+                    "a layer without bf16 weights"));
     return describe_norm(desc, arrays, layer);
 }
 
@@ -77,6 +87,7 @@ static swiglu_status describe_linear(const swiglu_linear_desc *given, swiglu_lay
     *desc = (swiglu_layer_desc){.down = given->weight,
                                 .pack = given->pack,
                                 .int8_activations = given->int8_activations,
+                                .bf16_activations = given->bf16_activations,
                                 .normalize = given->normalize,
                                 .norm = given->norm,
                                 .memory = given->memory,

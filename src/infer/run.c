@@ -42,23 +42,23 @@ swiglu_status swiglu_layer_workspace_bytes(const swiglu_layer *layer, const swig
 }
 
 typedef struct squares {
+    const operand *reader;
     input in;
-    size_t width;
     float *sums;
 } squares;
 
 static void add_squares(void *arg, size_t begin, size_t end) {
     const squares *s = arg;
     for (size_t token = 0; token < s->in.tokens; token++) {
-        const float *values = float_input_at(s->in, token, begin);
+        const float *values = input_at(s->reader, s->in, token, begin);
         active_kernels()->scale_product(end - begin, (const float *[]){values, values, NULL}, 1, 0,
                                         s->sums + begin, true);
     }
 }
 
 static void gather_importance(const tile *t, role reader, float *sums) {
-    squares s = {t->jobs->inputs[reader], t->jobs->layer->matrices[reader].depth, sums};
-    if (sums) swiglu_run_ranges(&t->workers, s.width, SLICE, add_squares, &s);
+    squares s = {&t->jobs->layer->matrices[reader], t->jobs->inputs[reader], sums};
+    if (sums) swiglu_run_ranges(&t->workers, s.reader->depth, SLICE, add_squares, &s);
 }
 
 static swiglu_status run(const swiglu_layer *layer, const swiglu_batch *batch,
@@ -99,8 +99,9 @@ swiglu_status swiglu_layer_calibrate(const swiglu_layer *layer, const swiglu_bat
     REQUIRE(layer, "layer");
     REQUIRE(importance, "importance");
     for (role which = GATE; which < ROLES; which++)
-        if (layer->matrices[which].int8)
-            return BAD_ARGUMENT("calibration needs a layer without int8_activations");
+        if (layer->matrices[which].input != F32_INPUT)
+            return BAD_ARGUMENT(
+                "calibration needs a layer without int8_activations or bf16_activations");
     TRY(check_unset(importance->hidden && !has_matrix(layer, DOWN), "importance.hidden",
                     "a gated unit"));
     return run(layer, batch, *importance);

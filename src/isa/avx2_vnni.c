@@ -4,4 +4,4 @@
 #include "kernels/multiply_blocks.h"
 #include "kernels/multiply_int8.h"
 
-const int8_kernels swiglu_avx2_vnni_int8 = {multiply_int8, multiply_int8_rows};
+const product_kernels swiglu_avx2_vnni_int8 = {multiply_int8, multiply_int8_rows};

@@ -10,11 +10,12 @@ enum {
     CPU_AVX2_VNNI = 2,
     CPU_AVX512 = 4, /* F, DQ, BW and VL */
     CPU_AVX512_VNNI = 8,
-    CPU_NEON_DOT = 16
+    CPU_FAST_BF16 = 16,
+    CPU_NEON_DOT = 32
 };
 
 typedef struct x86_report {
-    uint32_t leaf1_ecx, leaf7_ebx, leaf7_ecx, leaf7_1_eax;
+    uint32_t leaf0_ebx, leaf1_ecx, leaf7_ebx, leaf7_ecx, leaf7_1_eax;
     uint32_t xcr0; /* the registers that the OS saves */
 } x86_report;
 
@@ -26,6 +27,8 @@ enum {
     X86_AVX2 = 1 << 5,
     X86_AVX512_VNNI = 1 << 11,
     X86_AVX_VNNI = 1 << 4,
+    X86_AVX512_BF16 = 1 << 5,
+    X86_AMD = 0x68747541, /* "Auth" */
     X86_SAVES_YMM = 0x06,
     X86_SAVES_ZMM = 0xE6
 };
@@ -39,8 +42,11 @@ static inline unsigned x86_features(x86_report cpu) {
         return 0;
     unsigned features = CPU_AVX2;
     if (cpu.leaf7_1_eax & X86_AVX_VNNI) features |= CPU_AVX2_VNNI;
-    if (has_all(cpu.leaf7_ebx, X86_AVX512_F_DQ_BW_VL) && has_all(cpu.xcr0, X86_SAVES_ZMM))
-        features |= CPU_AVX512 | (cpu.leaf7_ecx & X86_AVX512_VNNI ? CPU_AVX512_VNNI : 0);
+    if (!has_all(cpu.leaf7_ebx, X86_AVX512_F_DQ_BW_VL) || !has_all(cpu.xcr0, X86_SAVES_ZMM))
+        return features;
+    features |= CPU_AVX512 | (cpu.leaf7_ecx & X86_AVX512_VNNI ? CPU_AVX512_VNNI : 0);
+    /* AMD's bf16 instruction has twice the throughput of its FMAs, and Intel's has half. */
+    if (cpu.leaf7_1_eax & X86_AVX512_BF16 && cpu.leaf0_ebx == X86_AMD) features |= CPU_FAST_BF16;
     return features;
 }
 

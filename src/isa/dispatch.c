@@ -13,6 +13,7 @@ static unsigned cpu_features(void) {
     x86_report cpu = {0};
     unsigned subleaves = 0;
     unsigned unused;
+    __get_cpuid(0, &unused, &cpu.leaf0_ebx, &unused, &unused);
     __get_cpuid(1, &unused, &unused, &cpu.leaf1_ecx, &unused);
     __get_cpuid_count(7, 0, &subleaves, &cpu.leaf7_ebx, &cpu.leaf7_ecx, &unused);
     if (subleaves >= 1) __get_cpuid_count(7, 1, &cpu.leaf7_1_eax, &unused, &unused, &unused);
@@ -40,15 +41,17 @@ static unsigned cpu_features(void) { return 0; }
 
 /* From the lowest to the highest. */
 static const isa levels[] = {
-    {"portable", 0, &swiglu_portable_kernels, &swiglu_portable_int8},
+    {"portable", 0, &swiglu_portable_kernels, &swiglu_portable_int8, NULL},
 #if defined(__x86_64__)
-    {"avx2", CPU_AVX2, &swiglu_avx2_kernels, &swiglu_avx2_int8},
-    {"avx2-vnni", CPU_AVX2_VNNI, &swiglu_avx2_kernels, &swiglu_avx2_vnni_int8},
-    {"avx512", CPU_AVX512, &swiglu_avx512_kernels, &swiglu_avx512_int8},
-    {"avx512-vnni", CPU_AVX512_VNNI, &swiglu_avx512_kernels, &swiglu_avx512_vnni_int8},
+    {"avx2", CPU_AVX2, &swiglu_avx2_kernels, &swiglu_avx2_int8, NULL},
+    {"avx2-vnni", CPU_AVX2_VNNI, &swiglu_avx2_kernels, &swiglu_avx2_vnni_int8, NULL},
+    {"avx512", CPU_AVX512, &swiglu_avx512_kernels, &swiglu_avx512_int8, NULL},
+    {"avx512-vnni", CPU_AVX512_VNNI, &swiglu_avx512_kernels, &swiglu_avx512_vnni_int8, NULL},
+    {"avx512-bf16", CPU_AVX512_VNNI | CPU_FAST_BF16, &swiglu_avx512_kernels,
+     &swiglu_avx512_vnni_int8, &swiglu_avx512_bf16},
 #elif defined(__aarch64__)
-    {"neon", 0, &swiglu_neon_kernels, &swiglu_neon_int8},
-    {"neon-dot", CPU_NEON_DOT, &swiglu_neon_kernels, &swiglu_neon_dot_int8},
+    {"neon", 0, &swiglu_neon_kernels, &swiglu_neon_int8, NULL},
+    {"neon-dot", CPU_NEON_DOT, &swiglu_neon_kernels, &swiglu_neon_dot_int8, NULL},
 #endif
 };
 

@@ -3,4 +3,4 @@
 #include "kernels/all.h"
 
 const kernels swiglu_neon_kernels = KERNEL_TABLE;
-const int8_kernels swiglu_neon_int8 = {multiply_int8, multiply_int8_rows};
+const product_kernels swiglu_neon_int8 = {multiply_int8, multiply_int8_rows};

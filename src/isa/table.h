@@ -93,8 +93,9 @@ typedef struct slice_product {
     swiglu_type type;
     const uint8_t *weights;
     size_t strip_stride, strips;
-    size_t depth;      /* even */
-    const void *input; /* float [tokens][SLICE], or int8_block [depth / BLOCK][block_stride] */
+    size_t depth; /* even */
+    const void
+        *input; /* f32 or bf16 [tokens][SLICE], or int8_block [depth / BLOCK][block_stride] */
     size_t tokens, block_stride;
     float *sums;        /* all PANEL columns may be written, however few the strips */
     size_t sums_stride; /* PANEL, with int8 inputs */
@@ -118,6 +119,12 @@ typedef struct row_product {
 
 typedef void multiply_fn(const slice_product *product, prefetcher *ahead);
 
+/* The products for one kind of input. */
+typedef struct product_kernels {
+    multiply_fn *multiply;
+    void (*multiply_rows)(const row_product *product);
+} product_kernels;
+
 typedef struct kernels {
     void (*gate)(const activation *act, const gate_span *span);
     void (*gate_backward)(const activation *act, const gate_span *span);
@@ -135,6 +142,8 @@ typedef struct kernels {
     void (*to_half)(swiglu_type type, size_t n, const float *from, uint16_t *to);
     void (*from_half)(swiglu_type type, size_t n, const void *from, float *to);
 
+    /* Rounds to bf16. If `narrow`, each row of `to` holds 16-bit values. */
+    void (*round_rows)(const row_copy *rows, bool narrow);
     /* Rounds rows of whole blocks into to[block * block_stride + row]. Ignores rows->to. */
     void (*quantise)(const format *weights, const row_copy *rows, int8_block *to,
                      size_t block_stride);
@@ -142,26 +151,21 @@ typedef struct kernels {
     /* From a packed strip to a packed f32 strip. */
     void (*decode)(swiglu_type type, const uint8_t *strip, size_t depth, float *to,
                    prefetcher *ahead);
-    /* f32 inputs. A quantised type takes one token only: decode it for more. */
-    multiply_fn *multiply;
+    /* A quantised type takes one token only: decode it for more. */
+    product_kernels f32;
     /* Up to this many, `multiply` goes over float weights once, all strips side by side. */
     size_t single_pass_tokens;
     /* From this many on, it pays to decode 16-bit weights once rather than in every tile. */
     size_t widen_from_tokens;
-    void (*multiply_rows)(const row_product *product);
 } kernels;
 
-/* CPU features that change only the int8 products share the other kernels. */
-typedef struct int8_kernels {
-    multiply_fn *multiply;
-    void (*multiply_rows)(const row_product *product);
-} int8_kernels;
-
+/* CPU features that change only the narrow products share the other kernels. */
 typedef struct isa {
     const char *name;
     unsigned features;
     const kernels *kernels;
-    const int8_kernels *int8;
+    const product_kernels *int8;
+    const product_kernels *bf16; /* without these, rounded inputs are kept as f32 */
 } isa;
 
 const isa *swiglu_active_isa(void);
@@ -170,7 +174,8 @@ static inline const kernels *active_kernels(void) { return swiglu_active_isa()->
 
 extern const kernels swiglu_portable_kernels, swiglu_avx2_kernels, swiglu_avx512_kernels,
     swiglu_neon_kernels;
-extern const int8_kernels swiglu_portable_int8, swiglu_avx2_int8, swiglu_avx2_vnni_int8,
-    swiglu_avx512_int8, swiglu_avx512_vnni_int8, swiglu_neon_int8, swiglu_neon_dot_int8;
+extern const product_kernels swiglu_portable_int8, swiglu_avx2_int8, swiglu_avx2_vnni_int8,
+    swiglu_avx512_int8, swiglu_avx512_vnni_int8, swiglu_neon_int8, swiglu_neon_dot_int8,
+    swiglu_avx512_bf16;
 
 #endif

@@ -79,6 +79,19 @@ INLINE vu v_load_bits(const void *from) {
 
 INLINE void v_store_bits(void *to, vu x) { memcpy(to, &x, sizeof x); }
 
+/* The float products take their operands as 32-bit words. A word is one f32 column, except where
+ * the instruction set's header makes it two bf16 columns. */
+#ifndef WORD_COLUMNS
+#define WORD_COLUMNS 1
+INLINE vf v_accumulate_words(vf a, vf b, vf c) { return v_accumulate(a, b, c); }
+#endif
+
+INLINE vf v_splat_word(const void *from) {
+    uint32_t word;
+    memcpy(&word, from, sizeof word);
+    return (vf)v_splat_bits(word);
+}
+
 INLINE vf v_load(const void *from) {
     vf x;
     memcpy(&x, from, sizeof x);

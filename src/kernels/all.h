@@ -7,7 +7,6 @@
 #include "kernels/gate.h"
 #include "kernels/multiply_float.h"
 #include "kernels/multiply_int8.h"
-#include "kernels/multiply_rows.h"
 #include "kernels/pack.h"
 #include "kernels/quantise.h"
 #include "kernels/rows.h"
@@ -17,9 +16,10 @@
         .gate = gate, .gate_backward = gate_backward, .count_magnitudes = count_magnitudes,        \
         .scale_rows = scale_rows, .transpose = transpose, .dot = dot,                              \
         .scale_product = scale_product, .to_half = to_half, .from_half = from_half,                \
-        .quantise = quantise, .pack = pack, .decode = decode, .multiply = multiply_float,          \
+        .round_rows = round_rows, .quantise = quantise, .pack = pack, .decode = decode,            \
+        .f32 = {multiply_float, multiply_rows},                                                    \
         .single_pass_tokens = ACCUMULATORS / (PANEL / LANES),                                      \
-        .widen_from_tokens = WIDEN_FROM_TOKENS, .multiply_rows = multiply_rows                     \
+        .widen_from_tokens = WIDEN_FROM_TOKENS                                                     \
     }
 
 #endif

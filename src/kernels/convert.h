@@ -33,11 +33,27 @@ INLINE void from_half_step(swiglu_type type, const uint8_t *from, float *to, siz
     v_store_some(to + i, load_floats(type == SWIGLU_F16 ? SWIGLU_F16 : SWIGLU_BF16, halves), n);
 }
 
-static void to_half(swiglu_type type, size_t n, const float *from, uint16_t *to) {
+static inline void to_half(swiglu_type type, size_t n, const float *from, uint16_t *to) {
     FOR_EACH_VECTOR(n, to_half_step, type, from, to);
 }
 
-static void from_half(swiglu_type type, size_t n, const void *from, float *to) {
+INLINE void round_step(const float *from, float *to, size_t i, size_t n) {
+    v_store_some(to + i, (vf)(rounded_to_bf16(v_load_some(from + i, n)) << 16), n);
+}
+
+static inline void round_rows(const row_copy *rows, bool narrow) {
+    const row_copy r = *rows;
+    for (size_t row = 0; row < r.rows; row++) {
+        const float *from = r.from + row * r.from_stride;
+        float *to = r.to + row * r.to_stride;
+        if (narrow)
+            FOR_EACH_VECTOR(r.width, to_half_step, SWIGLU_BF16, from, (uint16_t *)to);
+        else
+            FOR_EACH_VECTOR(r.width, round_step, from, to);
+    }
+}
+
+static inline void from_half(swiglu_type type, size_t n, const void *from, float *to) {
     FOR_EACH_VECTOR(n, from_half_step, type, from, to);
 }
 

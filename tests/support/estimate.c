@@ -100,6 +100,13 @@ table rounded_to_int8(table a) {
     return result;
 }
 
+table rounded_to_bf16(table a) {
+    const table result = scaled(a, 1);
+    for (size_t i = 0; i < a.rows * a.columns; i++)
+        result.at[i].variance += square(a.at[i].value * 0x1p-7) / 12;
+    return result;
+}
+
 void check_matches(place at, const char *name, const float *actual, size_t stride, table expected) {
     stride = stride_or(stride, expected.columns);
     for (size_t i = 0; i < floats_in_rows(expected.rows, expected.columns, stride); i++) {

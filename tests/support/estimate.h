@@ -40,6 +40,9 @@ table multiplied(table a, table b);
 /* Adds the error of rounding each 32 values of a row to 8 bits. */
 table rounded_to_int8(table a);
 
+/* Adds the error of rounding each value to 8 significant bits. */
+table rounded_to_bf16(table a);
+
 /* The floats are within tolerance, and whatever lies between their rows is as guarded() left it. */
 #define assert_matches(actual, stride, expected)                                                   \
     check_matches(HERE, #actual, actual, stride, expected)

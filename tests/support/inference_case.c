@@ -45,10 +45,14 @@ swiglu_layer_desc random_layer_desc(const layer_case *c) {
     const size_t d = c->config.d_model, h = c->config.d_hidden;
     swiglu_layer_desc desc = {.up = random_matrix(c->up, h, d, c->style),
                               .pack = c->mode.pack,
-                              .int8_activations = c->mode.int8,
                               .normalize = c->normalize};
     if (c->config.form != SWIGLU_PLAIN) desc.gate = random_matrix(c->gate, h, d, c->style);
     if (c->config.form != SWIGLU_GATED_UNIT) desc.down = random_matrix(c->down, d, h, c->style);
+    const swiglu_type used[] = {desc.gate.type, desc.up.type, desc.down.type};
+    for (size_t i = 0; c->mode.rounds && i < COUNT(used); i++) {
+        desc.int8_activations |= is_quantised(used[i]);
+        desc.bf16_activations |= used[i] == SWIGLU_BF16;
+    }
     if (c->normalize) desc.norm = random_norm(d);
     if (c->mode.pack) USE_THREADS(desc, c->batch.threads);
     if (c->own_memory) {
@@ -66,17 +70,18 @@ swiglu_layer *create_layer(const swiglu_config *config, const swiglu_layer_desc 
 
 forward_pass layer_reference(const swiglu_config *config, const swiglu_layer_desc *desc, table x) {
     const size_t d = config->d_model, h = config->d_hidden;
-    const reference_layer layer = {*config, decoded(&desc->gate, h, d, desc->int8_activations),
-                                   decoded(&desc->up, h, d, desc->int8_activations),
-                                   decoded(&desc->down, d, h, desc->int8_activations)};
+    const bool rounds = desc->int8_activations || desc->bf16_activations;
+    const reference_layer layer = {*config, decoded(&desc->gate, h, d, rounds),
+                                   decoded(&desc->up, h, d, rounds),
+                                   decoded(&desc->down, d, h, rounds)};
     return reference_forward(&layer, desc->normalize ? reference_rmsnorm(&desc->norm, x) : x);
 }
 
 void check_layer(const layer_case *c) {
-    describe_case("%s %s %s, %zu x %zu, form %d, function %d, %zu tokens, pack %d, int8 %d",
+    describe_case("%s %s %s, %zu x %zu, form %d, function %d, %zu tokens, pack %d, rounds %d",
                   type_name(c->gate), type_name(c->up), type_name(c->down), c->config.d_model,
                   c->config.d_hidden, c->config.form, c->config.activation.function,
-                  c->batch.tokens, c->mode.pack, c->mode.int8);
+                  c->batch.tokens, c->mode.pack, c->mode.rounds);
     const swiglu_layer_desc desc = random_layer_desc(c);
     swiglu_batch batch = random_batch(&c->batch, c->config.d_model, output_width(&c->config));
     const table x = table_of(batch.x, batch.tokens, c->config.d_model, batch.x_stride);
@@ -105,7 +110,8 @@ swiglu_linear_desc random_linear_desc(const linear_case *c) {
                                .d_out = c->d_out,
                                .weight = random_matrix(c->type, c->d_out, c->d_in, c->style),
                                .pack = c->mode.pack,
-                               .int8_activations = c->mode.int8,
+                               .int8_activations = c->mode.rounds && c->type != SWIGLU_BF16,
+                               .bf16_activations = c->mode.rounds && c->type == SWIGLU_BF16,
                                .normalize = c->normalize};
     if (c->normalize) desc.norm = random_norm(c->d_in);
     if (c->mode.pack) USE_THREADS(desc, c->batch.threads);
@@ -123,11 +129,11 @@ swiglu_linear *create_linear(const swiglu_linear_desc *desc) {
 }
 
 void check_linear(const linear_case *c) {
-    describe_case("%s, %zu in, %zu out, %zu tokens, pack %d, int8 %d", type_name(c->type), c->d_in,
-                  c->d_out, c->batch.tokens, c->mode.pack, c->mode.int8);
+    describe_case("%s, %zu in, %zu out, %zu tokens, pack %d, rounds %d", type_name(c->type),
+                  c->d_in, c->d_out, c->batch.tokens, c->mode.pack, c->mode.rounds);
     const swiglu_linear_desc desc = random_linear_desc(c);
     swiglu_batch batch = random_batch(&c->batch, c->d_in, c->d_out);
-    const projection weight = decoded(&desc.weight, c->d_out, c->d_in, c->mode.int8);
+    const projection weight = decoded(&desc.weight, c->d_out, c->d_in, c->mode.rounds);
     table x = table_of(batch.x, batch.tokens, c->d_in, batch.x_stride);
     if (c->normalize) x = reference_rmsnorm(&desc.norm, x);
     const table expected = expected_output(&batch, reference_project(&weight, x));

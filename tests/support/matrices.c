@@ -91,8 +91,7 @@ swiglu_matrix random_matrix(swiglu_type type, size_t rows, size_t columns, matri
     return matrix;
 }
 
-projection decoded(const swiglu_matrix *matrix, size_t rows, size_t columns,
-                   bool int8_activations) {
+projection decoded(const swiglu_matrix *matrix, size_t rows, size_t columns, bool rounds) {
     if (!matrix->data) return (projection){0};
     const swiglu_matrix stored = {.data = matrix->data,
                                   .type = matrix->type,
@@ -103,8 +102,9 @@ projection decoded(const swiglu_matrix *matrix, size_t rows, size_t columns,
     const size_t height = matrix->transposed ? columns : rows, width = rows * columns / height;
     float *values = temporary(rows * columns * sizeof(float));
     assert_ok(swiglu_decode(&stored, height, width, values));
-    projection p = {.weight = table_of(values, height, width, 0),
-                    .int8_input = int8_activations && is_quantised(matrix->type)};
+    projection p = {.weight = table_of(values, height, width, 0)};
+    if (rounds && is_quantised(matrix->type)) p.round_input = rounded_to_int8;
+    if (rounds && matrix->type == SWIGLU_BF16) p.round_input = rounded_to_bf16;
     if (matrix->transposed) p.weight = transposed(p.weight);
     if (matrix->bias) p.bias = transposed(table_of(matrix->bias, rows, 1, matrix->bias_stride));
     return p;

@@ -20,7 +20,7 @@ size_t element_alignment(swiglu_type type);
 /* The least multiple of the type's block length that is not below `columns`. */
 size_t whole_blocks(swiglu_type type, size_t columns);
 
-projection decoded(const swiglu_matrix *matrix, size_t rows, size_t columns, bool int8_activations);
+projection decoded(const swiglu_matrix *matrix, size_t rows, size_t columns, bool rounds);
 
 /* Makes every later access to the matrix's arrays fault. */
 void discard_matrix(const swiglu_matrix *matrix);

@@ -105,7 +105,7 @@ table reference_rmsnorm(const swiglu_norm *norm, table x) {
 }
 
 table reference_project(const projection *p, table x) {
-    const table y = product(p->int8_input ? rounded_to_int8(x) : x, p->weight);
+    const table y = product(p->round_input ? p->round_input(x) : x, p->weight);
     if (!p->bias.at) return y;
     /* The sum may start from the bias, which then takes part in every rounding. */
     const table bias = scaled(p->bias, 1);

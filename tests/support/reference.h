@@ -18,7 +18,7 @@ table reference_rmsnorm(const swiglu_norm *norm, table x);
 /* A projection's weight [out, in] and bias [1, out]. A table without `at` is absent. */
 typedef struct projection {
     table weight, bias;
-    bool int8_input;
+    table (*round_input)(table x); /* optional */
 } projection;
 
 typedef struct reference_layer {

@@ -20,11 +20,13 @@ extern const swiglu_type types[TYPES];
 bool is_quantised(swiglu_type type);
 const char *type_name(swiglu_type type);
 
-/* Borrowed, packed, and for a quantised type both again with int8 activations. */
+static inline bool can_round(swiglu_type type) { return type == SWIGLU_BF16 || is_quantised(type); }
+
+/* Borrowed, packed, and where the type allows, both again with bf16 or int8 activations. */
 typedef struct layer_mode {
-    bool pack, int8;
+    bool pack, rounds;
 } layer_mode;
-static inline size_t modes_for(swiglu_type type) { return is_quantised(type) ? 4 : 2; }
+static inline size_t modes_for(swiglu_type type) { return can_round(type) ? 4 : 2; }
 static inline layer_mode mode_number(size_t i) { return (layer_mode){i & 1, i & 2}; }
 
 /* Ours, and OpenBLAS where it is built in. */

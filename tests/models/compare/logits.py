@@ -36,9 +36,10 @@ def report_drift(setup: Setup, ids: list[int], expected: Array) -> None:
     print(
         "| file | activations | relative error | KL, nats | same top token |\n" + "|---" * 5 + "|"
     )
-    for kind in ("F32", "Q8_0", "Q4_K_M"):
-        for arithmetic in ["f32"] if kind == "F32" else ["f32", "int8"]:
-            flags = ["--int8-activations"] if arithmetic == "int8" else []
+    narrow = {"F32": [], "BF16": ["bf16"], "Q8_0": ["int8"], "Q4_K_M": ["int8"]}
+    for kind, others in narrow.items():
+        for arithmetic in ["f32", *others]:
+            flags = [] if arithmetic == "f32" else [f"--{arithmetic}-activations"]
             actual = logits_of(setup, setup.gguf("smollm2", kind), ids, "--pack", *flags)
             same = np.mean(actual.argmax(-1) == expected.argmax(-1))
             print(

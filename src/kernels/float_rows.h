@@ -1,10 +1,9 @@
 /* A few tokens times borrowed float rows, as plain dot products. With so little arithmetic for each
  * weight, packing them first would cost more than the product. */
-#ifndef SWIGLU_KERNELS_MULTIPLY_ROWS_H
-#define SWIGLU_KERNELS_MULTIPLY_ROWS_H
+#ifndef SWIGLU_KERNELS_FLOAT_ROWS_H
+#define SWIGLU_KERNELS_FLOAT_ROWS_H
 
 #include "kernels/convert.h"
-#include "kernels/multiply_blocks.h"
 
 enum { PREFETCH_BYTES = 1024 };
 
@@ -16,16 +15,19 @@ INLINE void dot_rows(swiglu_type type, size_t tokens, size_t streams, const row_
     const uint8_t *first = p->weights.data + row * p->weights.stride;
     vf sums[STRIPS][FEW_TOKENS] = {0};
     for (size_t column = 0; column < p->weights.depth; column += SLICE) {
-        const float *x = (const float *)p->input + column * p->block_stride;
+        const float *x = (const float *)p->input + column * p->block_stride / WORD_COLUMNS;
         const size_t depth = min_size(SLICE, p->weights.depth - column);
         ROLLED for (size_t k = 0; k < depth; k += CACHE_LINE / size) {
             UNROLLED for (size_t s = 0; s < streams; s++) {
                 const uint8_t *line = first + s * apart * p->weights.stride + (column + k) * size;
                 prefetch_address((uintptr_t)line + PREFETCH_BYTES);
-                UNROLLED for (size_t i = 0; i < CACHE_LINE / size; i += LANES) {
-                    const vf w = load_floats(type, line + i * size);
+                UNROLLED for (size_t i = 0; i < CACHE_LINE / size;
+                              i += (size_t)LANES * WORD_COLUMNS) {
+                    const vf w =
+                        load_floats(WORD_COLUMNS == 2 ? SWIGLU_F32 : type, line + i * size);
                     UNROLLED for (size_t t = 0; t < tokens; t++) {
-                        sums[s][t] = v_accumulate(w, v_load(x + t * SLICE + k + i), sums[s][t]);
+                        const vf input = v_load(x + (t * SLICE + k + i) / WORD_COLUMNS);
+                        sums[s][t] = v_accumulate_words(w, input, sums[s][t]);
                     }
                 }
             }
@@ -54,13 +56,6 @@ INLINE void multiply_rows_as(swiglu_type type, row_product p) {
         LITERAL_CASE(3, dot_panel, type, &p);
         LITERAL_CASE(4, dot_panel, type, &p);
     default: break;
-    }
-}
-
-static void multiply_rows(const row_product *product) {
-    switch (product->weights.type) {
-        FLOAT_CASES(multiply_rows_as, *product);
-        QUANTISED_CASES(multiply_blocks, false, *product);
     }
 }
 
