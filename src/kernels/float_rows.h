@@ -26,7 +26,8 @@ INLINE void dot_rows(swiglu_type type, size_t tokens, size_t streams, const row_
                     const vf w =
                         load_floats(WORD_COLUMNS == 2 ? SWIGLU_F32 : type, line + i * size);
                     UNROLLED for (size_t t = 0; t < tokens; t++) {
-                        const vf input = v_load(x + (t * SLICE + k + i) / WORD_COLUMNS);
+                        const vf input =
+                            v_load(x + k / WORD_COLUMNS + (t * SLICE + i) / WORD_COLUMNS);
                         sums[s][t] = v_accumulate_words(w, input, sums[s][t]);
                     }
                 }

@@ -9,8 +9,9 @@
 enum {
     TILE_TOKENS = 6,
     MOST_VECTORS = PANEL / LANES,
-    /* Columns between two rounds of prefetches. */
-    TILE_STEP = 8
+    /* Input words between two rounds of prefetches. */
+    TILE_STEP = 8,
+    SLICE_WORDS = SLICE / WORD_COLUMNS
 };
 
 /* The widest tile that fits the registers and divides a panel. */
@@ -25,8 +26,8 @@ INLINE void store_sum(float *to, vf sum, bool add) { v_store(to, add ? v_load(to
 INLINE unsigned chain_column(unsigned step) { return step ^ 1; }
 
 INLINE void two_columns(swiglu_type type, size_t tokens, const uint8_t *const rows[MOST_VECTORS],
-                        size_t k, const float *x, vf sums[TILE_TOKENS][MOST_VECTORS]) {
-    const size_t offset = k * STRIP * format_of(type).block_bytes;
+                        size_t word, const float *x, vf sums[TILE_TOKENS][MOST_VECTORS]) {
+    const size_t offset = word * WORD_COLUMNS * STRIP * format_of(type).block_bytes;
     UNROLLED for (unsigned step = 0; step < 2 / WORD_COLUMNS; step++) {
         const size_t column = WORD_COLUMNS == 2 ? 0 : chain_column(step);
         vf weights[MOST_VECTORS];
@@ -35,7 +36,7 @@ INLINE void two_columns(swiglu_type type, size_t tokens, const uint8_t *const ro
                 float_weights(WORD_COLUMNS == 2 ? SWIGLU_F32 : type, rows[v] + offset, column);
         }
         UNROLLED for (size_t t = 0; t < tokens; t++) {
-            const vf input = v_splat_word(x + (t * SLICE + k) / WORD_COLUMNS + column);
+            const vf input = v_splat_word(x + t * SLICE_WORDS + word + column);
             UNROLLED for (size_t v = 0; v < tile_vectors(tokens); v++) {
                 sums[t][v] = v_accumulate_words(weights[v], input, sums[t][v]);
             }
@@ -46,7 +47,8 @@ INLINE void two_columns(swiglu_type type, size_t tokens, const uint8_t *const ro
 INLINE void float_tile(swiglu_type type, size_t tokens, const slice_product *p, size_t token,
                        size_t row, pacer *pace) {
     const size_t vectors = tile_vectors(tokens);
-    const float *x = (const float *)p->input + token * SLICE / WORD_COLUMNS;
+    const float *x = (const float *)p->input + token * SLICE_WORDS;
+    const size_t words = p->depth / WORD_COLUMNS;
     float *out = p->sums + token * p->sums_stride + row;
     const uint8_t *rows[MOST_VECTORS];
     vf sums[TILE_TOKENS][MOST_VECTORS];
@@ -58,20 +60,19 @@ INLINE void float_tile(swiglu_type type, size_t tokens, const slice_product *p, 
             if (v * LANES % STRIP == 0) __builtin_prefetch(out + t * p->sums_stride + v * LANES, 1);
         }
     }
-    for (size_t k = 0; k < p->depth;) {
+    for (size_t word = 0; word < words;) {
         prefetch_step(pace);
         if (tokens == TILE_TOKENS) { /* the next tile's inputs, which lie right after these */
-            UNROLLED for (size_t i = 0; i < tokens * TILE_STEP / WORD_COLUMNS;
-                          i += CACHE_LINE / sizeof *x) {
-                __builtin_prefetch(x + tokens * (SLICE + k) / WORD_COLUMNS + i);
+            UNROLLED for (size_t i = 0; i < tokens * TILE_STEP; i += CACHE_LINE / sizeof *x) {
+                __builtin_prefetch(x + tokens * (SLICE_WORDS + word) + i);
             }
         }
-        const size_t end = min_size(k + TILE_STEP, p->depth);
+        const size_t end = min_size(word + TILE_STEP, words);
         ROLLED do {
-            two_columns(type, tokens, rows, k, x, sums);
-            k += 2;
+            two_columns(type, tokens, rows, word, x, sums);
+            word += 2 / WORD_COLUMNS;
         }
-        while (k < end)
+        while (word < end)
             ;
     }
     UNROLLED for (size_t t = 0; t < tokens; t++) {
@@ -98,7 +99,7 @@ INLINE void multiply_floats(swiglu_type type, slice_product p, prefetcher *ahead
     const size_t whole = p.tokens - rest;
     const size_t tiles =
         whole / TILE_TOKENS * tiles_across(&p, TILE_TOKENS) + tiles_across(&p, rest);
-    pacer pace = start_pacing(ahead, tiles * pieces(p.depth, TILE_STEP));
+    pacer pace = start_pacing(ahead, tiles * pieces(p.depth / WORD_COLUMNS, TILE_STEP));
     float_tiles(TILE_TOKENS, type, &p, 0, whole, &pace);
     switch (rest) {
         LITERAL_CASE(1, float_tiles, type, &p, whole, p.tokens, &pace);
