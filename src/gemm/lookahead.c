@@ -4,8 +4,9 @@ enum {
     /* Borrowed rows are prefetched in runs of up to this many bytes: long enough for DRAM to
      * stream, and two windows of PANEL runs fit a 256 KB L2 cache. */
     LONGEST_RUN = 2048,
-    /* How far ahead to read a stream that is used once, in order. Further is slower. */
-    STREAM_LEAD = 1024
+    /* How far ahead to read floats and quantised blocks that are used once. Further is slower. */
+    FLOAT_LEAD = 1024,
+    BLOCK_LEAD = 2048
 };
 
 size_t swiglu_window_depth(const panel *p) {
@@ -24,9 +25,11 @@ static uintptr_t first_strip(const panel *p) {
 static size_t lead_bytes(const panel *p, size_t tokens) {
     const format *f = &p->matrix->format;
     const size_t slice = strip_bytes(f, min_size(SLICE, p->depth));
-    return f->coding == NOT_CODED && tokens <= active_kernels()->single_pass_tokens
-               ? min_size(STREAM_LEAD, slice)
-               : slice;
+    if (tokens > active_kernels()->single_pass_tokens) return slice;
+    /* A block's planes are not read in order, so the lead covers a whole one. */
+    const size_t lead =
+        f->coding == NOT_CODED ? FLOAT_LEAD : max_size(BLOCK_LEAD, strip_bytes(f, f->block_length));
+    return min_size(lead, slice);
 }
 
 /* A packed panel has whole rows. Run ahead within its strips, then jump to the next panel's. */
