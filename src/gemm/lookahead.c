@@ -26,10 +26,11 @@ static size_t lead_bytes(const panel *p, size_t tokens) {
     const format *f = &p->matrix->format;
     const size_t slice = strip_bytes(f, min_size(SLICE, p->depth));
     if (tokens > active_kernels()->single_pass_tokens) return slice;
+    if (f->coding == NOT_CODED) return min_size(FLOAT_LEAD, slice);
+    /* Decoding to f32 takes a strip's whole slice at once. */
+    if (p->matrix->input != INT8_INPUT) return slice;
     /* A block's planes are not read in order, so the lead covers a whole one. */
-    const size_t lead =
-        f->coding == NOT_CODED ? FLOAT_LEAD : max_size(BLOCK_LEAD, strip_bytes(f, f->block_length));
-    return min_size(lead, slice);
+    return min_size(max_size(BLOCK_LEAD, strip_bytes(f, f->block_length)), slice);
 }
 
 /* A packed panel has whole rows. Run ahead within its strips, then jump to the next panel's. */
