@@ -1,13 +1,6 @@
 # One archive, two targets: swiglu::infer links without BLAS, and swiglu::swiglu adds it.
-add_library(swiglu_infer STATIC
-  arena.c check.c config.c error.c gating.c sizes.c threads.c
-  formats/decode.c formats/encode.c formats/encode_bundle.c formats/encode_q4_k.c
-  formats/encode_symmetric.c formats/types.c
-  gemm/gemm.c gemm/lookahead.c gemm/operand.c gemm/panel.c
-  infer/experts.c infer/layer.c infer/run.c infer/shard.c infer/tile.c
-  isa/dispatch.c isa/portable.c
-  train/backward.c train/call.c train/forward.c train/fuse.c train/network.c train/pass.c
-  train/init.c train/products.c train/rmsnorm.c)
+file(GLOB sources CONFIGURE_DEPENDS base/*.c formats/*.c gemm/*.c ops/*.c infer/*.c train/*.c)
+add_library(swiglu_infer STATIC ${sources} targets/dispatch.c targets/portable.c)
 add_library(swiglu INTERFACE ../include/swiglu.h)
 add_library(swiglu::infer ALIAS swiglu_infer)
 add_library(swiglu::swiglu ALIAS swiglu)
@@ -28,8 +21,8 @@ target_compile_options(swiglu_infer PRIVATE -O3 -fno-fast-math -ffp-contract=off
 
 # Only these files are built for more than the baseline CPU; the dispatcher picks among them.
 function(swiglu_add_isa name)
-  target_sources(swiglu_infer PRIVATE isa/${name}.c)
-  set_source_files_properties(isa/${name}.c PROPERTIES COMPILE_OPTIONS "${ARGN}")
+  target_sources(swiglu_infer PRIVATE targets/${name}.c)
+  set_source_files_properties(targets/${name}.c PROPERTIES COMPILE_OPTIONS "${ARGN}")
 endfunction()
 
 include(CheckSymbolExists)

@@ -3,7 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "isa/cpu.h"
+#include "targets/cpu.h"
 #include "support/support.h"
 
 typedef struct level {

@@ -1,8 +1,6 @@
 /* Describing weight types, and checking views of matrices. */
 #include "formats/types.h"
 
-#include "config.h"
-
 /* The rest of GGUF's ids, so that a refusal can name them. */
 static const char *const unsupported_names[] = {
     [9] = "Q8_1",    [10] = "Q2_K",    [11] = "Q3_K",  [15] = "Q8_K",   [16] = "IQ2_XXS",

@@ -2,7 +2,7 @@
 #ifndef SWIGLU_FORMATS_TYPES_H
 #define SWIGLU_FORMATS_TYPES_H
 
-#include "check.h"
+#include "base/check.h"
 
 enum {
     /* Packed weights lie in strips of this many rows, with a row in each 32-bit lane. */
@@ -75,12 +75,13 @@ static inline size_t blocks_in(const format *f, size_t columns) {
 }
 
 static inline size_t source_bytes(const format *f, size_t columns) {
-    return times(blocks_in(f, columns), f->block_bytes);
+    return saturating_product(blocks_in(f, columns), f->block_bytes);
 }
 
 /* Floats are packed in pairs of columns, with a zero after an odd last one. */
 static inline size_t strip_bytes(const format *f, size_t columns) {
-    return times(blocks_in(f, plus(columns, columns & 1)), STRIP * f->packed_bytes);
+    return saturating_product(blocks_in(f, saturating_sum(columns, columns & 1)),
+                              STRIP * f->packed_bytes);
 }
 
 /* What a matrix's arrays are called in messages. */

@@ -121,6 +121,7 @@ void swiglu_builtin_gemm(const matrix_product *product, const team *workers, voi
                     .panels = pieces(product->n, PANEL)};
     job.tiles = pieces(product->m, job.tile_rows);
     job.ranges = count_ranges(job.tiles, job.panels, workers->size);
-    const size_t work = times(product->m * product->n, product->k) / MULTIPLY_ADDS_PER_TASK;
+    const size_t work =
+        saturating_product(product->m * product->n, product->k) / MULTIPLY_ADDS_PER_TASK;
     swiglu_run_tasks(workers, min_size(job.tiles * job.ranges, work), multiply_items, &job);
 }

@@ -2,7 +2,7 @@
 #ifndef SWIGLU_GEMM_GEMM_H
 #define SWIGLU_GEMM_GEMM_H
 
-#include "threads.h"
+#include "base/threads.h"
 
 typedef struct factor {
     const float *data;

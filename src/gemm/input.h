@@ -16,8 +16,8 @@ static inline size_t float_input_bytes(const operand *matrix) {
 
 static inline size_t input_bytes_per_token(const operand *matrix) {
     return matrix->input == INT8_INPUT
-               ? times(matrix->depth / BLOCK, sizeof(int8_block))
-               : times(round_up(matrix->depth, SLICE), float_input_bytes(matrix));
+               ? saturating_product(matrix->depth / BLOCK, sizeof(int8_block))
+               : saturating_product(round_up(matrix->depth, SLICE), float_input_bytes(matrix));
 }
 
 /* Whether two matrices of one depth can read the same input. */

@@ -2,8 +2,8 @@
 #ifndef SWIGLU_GEMM_OPERAND_H
 #define SWIGLU_GEMM_OPERAND_H
 
-#include "isa/table.h"
-#include "threads.h"
+#include "base/threads.h"
+#include "targets/dispatch.h"
 
 /* What a product's input is rounded to. */
 typedef enum input_kind {
@@ -26,7 +26,8 @@ static inline operand operand_of(const swiglu_matrix *view, size_t rows, size_t 
 }
 
 static inline size_t packed_bytes(const operand *matrix) {
-    return times(pieces(matrix->rows, STRIP), strip_bytes(&matrix->format, matrix->depth));
+    return saturating_product(pieces(matrix->rows, STRIP),
+                              strip_bytes(&matrix->format, matrix->depth));
 }
 
 /* Where the strip that starts at `row` lies in a borrowed matrix, from `column` on. */

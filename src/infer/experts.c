@@ -3,7 +3,7 @@
 
 enum {
     /* Twice a dense layer's, as each expert sees only a few of a tile's tokens. */
-    TILE_TOKENS = 512,
+    EXPERT_TILE_TOKENS = 512,
     MOST_PER_TOKEN = 256
 };
 
@@ -72,16 +72,16 @@ static swiglu_status check_choices(const swiglu_experts *experts, size_t tokens,
 
 static grouping lay_out(arena *space, const swiglu_experts *experts, size_t tokens,
                         size_t bytes_per_pair, tile *t) {
-    tokens = min_size(tokens, TILE_TOKENS);
+    tokens = min_size(tokens, EXPERT_TILE_TOKENS);
     const size_t pairs = tokens * experts->per_token;
     grouping g = {0};
     if (tokens == 0) return g;
     t->memory = swiglu_take_task_memory(space, tokens, &t->workers);
     t->jobs = take(space, min_size(pairs, experts->count) * sizeof(job));
-    g.starts = take(space, times(experts->count, sizeof *g.starts));
+    g.starts = take(space, saturating_product(experts->count, sizeof *g.starts));
     g.places = take(space, pairs * sizeof *g.places);
     g.weights = take(space, pairs * sizeof *g.weights);
-    g.inputs.base = take(space, times(pairs, bytes_per_pair));
+    g.inputs.base = take(space, saturating_product(pairs, bytes_per_pair));
     return g;
 }
 
@@ -145,7 +145,7 @@ swiglu_status swiglu_experts_run(const swiglu_experts *experts, const swiglu_bat
 
     arena workspace;
     TRY(swiglu_open_arena(&workspace, batch->workspace, bytes, "the workspace"));
-    const size_t tile_tokens = even_piece(batch->tokens, TILE_TOKENS);
+    const size_t tile_tokens = even_piece(batch->tokens, EXPERT_TILE_TOKENS);
     const grouping g = lay_out(&workspace, experts, tile_tokens, bytes_per_pair, &t);
     for (size_t first = 0; first < batch->tokens; first += tile_tokens) {
         move_to_tokens(&t, batch, first, tile_tokens);

@@ -103,7 +103,7 @@ static swiglu_status describe_linear(const swiglu_linear_desc *given, swiglu_lay
 
 static void keep_floats(arena *home, const float **values, size_t count, size_t stride) {
     if (!*values) return;
-    float *copy = take(home, times(count, sizeof *copy));
+    float *copy = take(home, saturating_product(count, sizeof *copy));
     if (!copy) return;
     for (size_t i = 0; i < count; i++) copy[i] = (*values)[i * stride];
     *values = copy;

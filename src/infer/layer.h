@@ -2,9 +2,9 @@
 #ifndef SWIGLU_INFER_LAYER_H
 #define SWIGLU_INFER_LAYER_H
 
-#include "arena.h"
-#include "config.h"
+#include "base/arena.h"
 #include "gemm/input.h"
+#include "ops/config.h"
 
 typedef enum role { GATE, UP, DOWN, ROLES } role;
 

@@ -3,7 +3,7 @@
 
 /* Enough that reading the weights again costs little, and few enough for the inputs to stay in the
  * last-level cache. */
-enum { TILE_TOKENS = 256 };
+enum { LAYER_TILE_TOKENS = 256 };
 
 swiglu_status swiglu_check_run(const swiglu_layer *layer, const swiglu_batch *batch,
                                size_t workspace_bytes, array_list *arrays, tile *t) {
@@ -35,7 +35,7 @@ swiglu_status swiglu_layer_workspace_bytes(const swiglu_layer *layer, const swig
     tile t = {.jobs = &(job){.layer = layer}};
     TRY(batch_team(batch, &t.workers));
     arena counted = {0};
-    if (batch->tokens) lay_out(&counted, min_size(batch->tokens, TILE_TOKENS), &t);
+    if (batch->tokens) lay_out(&counted, min_size(batch->tokens, LAYER_TILE_TOKENS), &t);
     TRY(swiglu_check_size("the workspace", arena_bytes(&counted)));
     *bytes = arena_bytes(&counted);
     return SWIGLU_OK;
@@ -77,7 +77,7 @@ static swiglu_status run(const swiglu_layer *layer, const swiglu_batch *batch,
 
     arena workspace;
     TRY(swiglu_open_arena(&workspace, batch->workspace, bytes, "the workspace"));
-    const size_t tile_tokens = even_piece(batch->tokens, TILE_TOKENS);
+    const size_t tile_tokens = even_piece(batch->tokens, LAYER_TILE_TOKENS);
     for (size_t first = 0; first < batch->tokens; first += tile_tokens) {
         arena space = workspace;
         move_to_tokens(&t, batch, first, tile_tokens);

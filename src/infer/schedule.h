@@ -2,8 +2,8 @@
 #ifndef SWIGLU_INFER_SCHEDULE_H
 #define SWIGLU_INFER_SCHEDULE_H
 
-#include "isa/table.h"
-#include "threads.h"
+#include "base/threads.h"
+#include "targets/dispatch.h"
 
 /* An item is a panel for all tokens. So that tasks finish together, the last panels are cut into
  * `cuts` ranges of tokens each. */

@@ -3,7 +3,7 @@
 #include "infer/tile.h"
 
 #include "infer/schedule.h"
-#include "norm.h"
+#include "ops/norm.h"
 
 /* Weights times tokens that pay for waking a thread. */
 enum { WORK_PER_TASK = 1 << 16 };
@@ -35,7 +35,7 @@ void swiglu_take_inputs(arena *space, job *work) {
             work->inputs[UP] = work->inputs[GATE];
         } else if (has_matrix(layer, which)) {
             const size_t bytes =
-                times(input_bytes_per_token(&layer->matrices[which]), work->tokens);
+                saturating_product(input_bytes_per_token(&layer->matrices[which]), work->tokens);
             work->inputs[which] = (input){take(space, bytes), work->tokens};
         }
     }
@@ -206,7 +206,8 @@ static void run_step(const tile *t, role which, item_fn *run) {
     for (size_t i = 0; i < t->job_count; i++) {
         const operand *matrix = &t->jobs[i].layer->matrices[which];
         rows = (which == DOWN ? 0 : rows) + matrix->rows;
-        work = plus(work, times(matrix->rows * matrix->depth, t->jobs[i].tokens));
+        work = saturating_sum(work,
+                              saturating_product(matrix->rows * matrix->depth, t->jobs[i].tokens));
     }
     const size_t threads = min_size(t->workers.size, pieces(work, WORK_PER_TASK));
     step s = {.order.height = panel_height(rows, t->tokens, threads), .t = t, .run = run};

@@ -2,14 +2,14 @@
 #ifndef SWIGLU_KERNELS_ALL_H
 #define SWIGLU_KERNELS_ALL_H
 
-#include "kernels/convert.h"
-#include "kernels/decode.h"
-#include "kernels/gate.h"
-#include "kernels/multiply_float.h"
-#include "kernels/multiply_int8.h"
-#include "kernels/pack.h"
-#include "kernels/quantise.h"
-#include "kernels/rows.h"
+#include "kernels/decoders/decode.h"
+#include "kernels/decoders/pack.h"
+#include "kernels/elementwise/convert.h"
+#include "kernels/elementwise/gate.h"
+#include "kernels/elementwise/quantise.h"
+#include "kernels/elementwise/rows.h"
+#include "kernels/products/multiply_float.h"
+#include "kernels/products/multiply_int8.h"
 
 #define KERNEL_TABLE                                                                               \
     {                                                                                              \

@@ -2,7 +2,8 @@
 #ifndef SWIGLU_KERNELS_PREFETCH_H
 #define SWIGLU_KERNELS_PREFETCH_H
 
-#include "isa/vector.h"
+#include "kernels/table.h"
+#include "simd/vector.h"
 
 typedef struct pacer {
     prefetcher lines;

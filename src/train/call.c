@@ -4,14 +4,15 @@
 
 /* Every tile reads the weights again, and in backward adds to all their gradients. At this size
  * that costs a few percent. */
-enum { TILE_TOKENS = 512 };
+enum { TRAINING_TILE_TOKENS = 512 };
 
 static void lay_out(arena *space, const shape *s, const swiglu_batch *batch, direction way,
                     call *c) {
-    const size_t tile = times(min_size(batch->tokens, TILE_TOKENS), s->d_hidden * sizeof(float));
+    const size_t tile = saturating_product(min_size(batch->tokens, TRAINING_TILE_TOKENS),
+                                           s->d_hidden * sizeof(float));
     if (tile == 0) return;
     if (way == BACKWARD || !batch->saved || !s->saves)
-        c->rows = take(space, times(s->projections, tile));
+        c->rows = take(space, saturating_product(s->projections, tile));
     /* Forward gates in place, unless the rows are being saved. */
     if (s->has_down && (way == BACKWARD || batch->saved)) c->hidden = take(space, tile);
     c->monitor = take(space, c->with.workers.size * sizeof(tallies));
@@ -86,7 +87,7 @@ swiglu_status swiglu_open_call(const swiglu_config *config, const network *net,
     lay_out(&c.workspace, &net->shape, batch, way, &c);
     /* One token at a time needs no stride. */
     const bool strides_fit = max_size(c.x_stride, c.y_stride) <= c.with.longest_stride;
-    c.tile_tokens = strides_fit ? even_piece(batch->tokens, TILE_TOKENS) : 1;
+    c.tile_tokens = strides_fit ? even_piece(batch->tokens, TRAINING_TILE_TOKENS) : 1;
     *out = c;
     return SWIGLU_OK;
 }

@@ -2,7 +2,7 @@
 #ifndef SWIGLU_TRAIN_CALL_H
 #define SWIGLU_TRAIN_CALL_H
 
-#include "arena.h"
+#include "base/arena.h"
 #include "train/pass.h"
 #include "train/products.h"
 

@@ -2,8 +2,8 @@
  * their last bits, so this uses only operations that IEEE 754 rounds exactly. */
 #include <math.h>
 
-#include "check.h"
-#include "fp_mode.h"
+#include "base/check.h"
+#include "base/fp_mode.h"
 
 #define DEFAULT_STDDEV 0.02f
 #define CUT_OFF 3.0

@@ -5,7 +5,7 @@
 #ifndef SWIGLU_TRAIN_NETWORK_H
 #define SWIGLU_TRAIN_NETWORK_H
 
-#include "config.h"
+#include "ops/config.h"
 
 typedef struct parameter {
     const char *name, *grad_name;

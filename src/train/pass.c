@@ -1,6 +1,6 @@
 #include "train/pass.h"
 
-#include "fp_mode.h"
+#include "base/fp_mode.h"
 
 /* Hidden units whose steps run back to back, while they are in the L1 cache. */
 enum { CHUNK = 512 };

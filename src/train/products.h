@@ -2,8 +2,8 @@
 #ifndef SWIGLU_TRAIN_PRODUCTS_H
 #define SWIGLU_TRAIN_PRODUCTS_H
 
-#include "config.h"
 #include "gemm/gemm.h"
+#include "ops/config.h"
 
 typedef struct multiplier {
     bool blas;

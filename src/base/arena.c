@@ -1,0 +1,32 @@
+#include "base/arena.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "base/error.h"
+
+enum { HUGE_PAGE = 2 << 20 };
+
+static void *allocate(size_t bytes) {
+    void *memory;
+    const bool huge = bytes >= HUGE_PAGE;
+    if (posix_memalign(&memory, huge ? HUGE_PAGE : CACHE_LINE, bytes) != 0) return NULL;
+#ifdef MADV_HUGEPAGE
+    /* Streaming weights through small pages misses the TLB every 4 KB. Only advice: it may fail. */
+    if (huge) (void)madvise(memory, bytes - bytes % HUGE_PAGE, MADV_HUGEPAGE);
+#endif
+    return memory;
+}
+
+swiglu_status swiglu_open_arena(arena *space, void *memory, size_t bytes, const char *name) {
+    *space = (arena){0};
+    if (bytes == 0) return SWIGLU_OK;
+    if (!memory) memory = space->owned = allocate(bytes);
+    if (!memory) return FAIL(SWIGLU_ERROR_MEMORY, "cannot allocate %zu bytes for %s", bytes, name);
+    space->base = (uint8_t *)memory + (-(uintptr_t)memory & (CACHE_LINE - 1));
+    return SWIGLU_OK;
+}
+
+void swiglu_close_arena(const arena *space) {
+    if (space->owned) free(space->owned);
+}

@@ -1,0 +1,21 @@
+/* The per-thread error message. */
+#ifndef SWIGLU_BASE_ERROR_H
+#define SWIGLU_BASE_ERROR_H
+
+#include "swiglu.h"
+
+__attribute__((format(printf, 1, 2), cold)) void swiglu_set_error(const char *format, ...);
+
+/* Records the message and gives the status. A macro, so that analysers see that it is not OK. */
+#define FAIL(status, ...) (swiglu_set_error(__VA_ARGS__), (status))
+#define BAD_ARGUMENT(...) FAIL(SWIGLU_ERROR_ARGUMENT, __VA_ARGS__)
+
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        const swiglu_status tried = (call);                                                        \
+        if (tried != SWIGLU_OK) return tried;                                                      \
+    } while (0)
+
+#define REQUIRE(pointer, name) TRY((pointer) ? SWIGLU_OK : BAD_ARGUMENT("%s is null", name))
+
+#endif

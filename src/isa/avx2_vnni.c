@@ -1,7 +1,0 @@
-#define HAS_VNNI
-#include "isa/avx2.h"
-
-#include "kernels/multiply_blocks.h"
-#include "kernels/multiply_int8.h"
-
-const product_kernels swiglu_avx2_vnni_int8 = {multiply_int8, multiply_int8_rows};

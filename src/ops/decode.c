@@ -1,0 +1,92 @@
+/* The public conversions to and from f32. They use the kernels' own decoders, with subnormals. */
+#include "base/fp_mode.h"
+#include "ops/config.h"
+
+static void to_half(swiglu_type type, size_t n, const float *x, uint16_t *y) {
+    const fp_mode callers = fp_enter(FP_IEEE);
+    active_kernels()->to_half(type, n, x, y);
+    fp_restore(callers);
+}
+
+static void from_half(swiglu_type type, size_t n, const void *x, float *y) {
+    const fp_mode callers = fp_enter(FP_IEEE);
+    active_kernels()->from_half(type, n, x, y);
+    fp_restore(callers);
+}
+
+void swiglu_f32_to_f16(size_t n, const float *x, uint16_t *y) { to_half(SWIGLU_F16, n, x, y); }
+void swiglu_f32_to_bf16(size_t n, const float *x, uint16_t *y) { to_half(SWIGLU_BF16, n, x, y); }
+void swiglu_f16_to_f32(size_t n, const uint16_t *x, float *y) { from_half(SWIGLU_F16, n, x, y); }
+void swiglu_bf16_to_f32(size_t n, const uint16_t *x, float *y) { from_half(SWIGLU_BF16, n, x, y); }
+
+/* Decodes up to STRIP neighbouring blocks of a row, as if each were a row of one strip. */
+static void decode_blocks(const swiglu_matrix *view, size_t row, size_t first, size_t count,
+                          float *values) {
+    const kernels *k = active_kernels();
+    const format f = format_of(view->type);
+    _Alignas(CACHE_LINE) uint8_t blocks[STRIP * SLICE];
+    _Alignas(CACHE_LINE) uint8_t strip[STRIP * SLICE];
+    _Alignas(CACHE_LINE) float decoded[SLICE * STRIP];
+    float scales[STRIP] = {0};
+    memcpy(blocks,
+           (const uint8_t *)view->data + row * view->row_stride_bytes + first * f.block_bytes,
+           count * f.block_bytes);
+    memset(blocks + count * f.block_bytes, 0, (STRIP - count) * f.block_bytes);
+    for (size_t i = 0; view->scales && i < count; i++)
+        scales[i] =
+            view->scales[row * view->scales_stride + (first + i) * BLOCK / view->group_size];
+
+    prefetcher none = {0};
+    k->pack(&(strip_source){.type = view->type,
+                            .data = blocks,
+                            .stride = f.block_bytes,
+                            .depth = f.block_length,
+                            .scales = scales,
+                            .scales_stride = 1,
+                            .group_size = BLOCK},
+            strip, &none);
+    k->decode(view->type, strip, f.block_length, decoded, &none);
+    k->transpose(&(row_copy){f.block_length, count, decoded, STRIP, values, f.block_length});
+}
+
+static void decode_floats(swiglu_type type, size_t n, const uint8_t *from, float *values) {
+    if (type == SWIGLU_F32)
+        memcpy(values, from, n * sizeof *values);
+    else
+        active_kernels()->from_half(type, n, from, values);
+}
+
+static void decode_row(const swiglu_matrix *view, size_t row, size_t columns, float *values) {
+    const format f = format_of(view->type);
+    const uint8_t *data = view->data;
+    if (view->transposed) {
+        for (size_t i = 0; i < columns; i++)
+            decode_floats(view->type, 1, data + i * view->row_stride_bytes + row * f.block_bytes,
+                          values + i);
+    } else if (f.coding == NOT_CODED) {
+        decode_floats(view->type, columns, data + row * view->row_stride_bytes, values);
+    } else {
+        const size_t blocks = blocks_in(&f, columns);
+        for (size_t first = 0; first < blocks; first += STRIP)
+            decode_blocks(view, row, first, min_size(STRIP, blocks - first),
+                          values + first * f.block_length);
+    }
+}
+
+swiglu_status swiglu_decode(const swiglu_matrix *matrix, size_t rows, size_t columns,
+                            float *values) {
+    REQUIRE(matrix, "matrix");
+    TRY(check_dimension("rows", rows));
+    TRY(check_dimension("columns", columns));
+    TRY(check_unset(matrix->bias != NULL, "matrix.bias", "swiglu_decode"));
+    array_list arrays;
+    arrays.count = 0;
+    swiglu_matrix view;
+    TRY(swiglu_check_matrix(&arrays, MATRIX_NAMES("matrix"), matrix, rows, columns, &view));
+    TRY(swiglu_check_array(&arrays, floats("values", values, rows, columns, 0, WRITTEN)));
+
+    const fp_mode callers = fp_enter(FP_IEEE);
+    for (size_t row = 0; row < rows; row++) decode_row(&view, row, columns, values + row * columns);
+    fp_restore(callers);
+    return SWIGLU_OK;
+}

@@ -1,0 +1,95 @@
+/* AVX2 with FMA and F16C: 16 registers of 8 lanes. */
+#ifndef SWIGLU_SIMD_AVX2_H
+#define SWIGLU_SIMD_AVX2_H
+
+#define LANES 8
+#include "simd/x86.h"
+
+enum { ACCUMULATORS = 12, WIDEN_FROM_TOKENS = 24 };
+
+INLINE vf v_fma(vf a, vf b, vf c) { return _mm256_fmadd_ps(a, b, c); }
+
+/* x86 gives the second operand if either is NaN. */
+INLINE vf v_at_least(vf x, vf bound) { return _mm256_max_ps(bound, x); }
+INLINE vf v_at_most(vf x, vf bound) { return _mm256_min_ps(bound, x); }
+
+INLINE vf v_if_less(vf a, vf b, vf yes, vf no) {
+    return _mm256_blendv_ps(no, yes, _mm256_cmp_ps(a, b, _CMP_LT_OQ));
+}
+
+INLINE vf v_ldexp(vf x, vf n) { return v_ldexp_in_two_steps(x, n); }
+
+INLINE vu v_shift_right(vu x, unsigned count) {
+    if (__builtin_constant_p(count)) return x >> count;
+    return (vu)_mm256_srlv_epi32((__m256i)x, (__m256i)v_splat_bits(count));
+}
+
+INLINE vu v_max_unsigned(vu a, vu b) { return (vu)_mm256_max_epu32((__m256i)a, (__m256i)b); }
+INLINE uint32_t v_max_across(vu x) { return max_across_256((__m256i)x); }
+INLINE uint32_t v_sum_across(vu x) { return sum_across_256((__m256i)x); }
+
+INLINE float v_add_across(vf x) { return add_across_256(x); }
+
+INLINE vf v_load_f16(const void *from) { return _mm256_cvtph_ps(load_128(from)); }
+INLINE vu v_load_u16(const void *from) { return (vu)_mm256_cvtepu16_epi32(load_128(from)); }
+INLINE vu v_load_u8(const void *from) { return (vu)_mm256_cvtepu8_epi32(_mm_loadu_si64(from)); }
+
+INLINE void v_store_f16(void *to, vf x) {
+    _mm_storeu_si128(to, _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+}
+
+/* Packing saturates, so x must fit 16 bits. */
+INLINE __m128i narrow(vu x) {
+    return _mm_packus_epi32(_mm256_castsi256_si128((__m256i)x),
+                            _mm256_extracti128_si256((__m256i)x, 1));
+}
+
+INLINE void v_store_u16(void *to, vu x) { _mm_storeu_si128(to, narrow(x & 0xFFFF)); }
+
+INLINE void v_store_u8(void *to, vu x) {
+    const __m128i halves = narrow(x & 0xFF);
+    _mm_storeu_si64(to, _mm_packus_epi16(halves, halves));
+}
+
+INLINE vu v_lookup(const uint8_t table[16], vu bytes) {
+    return (vu)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_128(table)), (__m256i)bytes);
+}
+
+INLINE void load_four_columns(const uint8_t *from, size_t stride, vu words[4]) {
+    __m256i rows[4]; /* rows[i] has rows i and i + 4 */
+    UNROLLED for (size_t i = 0; i < 4; i++) {
+        rows[i] = _mm256_inserti128_si256(_mm256_castsi128_si256(load_128(from + i * stride)),
+                                          load_128(from + (i + 4) * stride), 1);
+    }
+    const __m256i low01 = _mm256_unpacklo_epi32(rows[0], rows[1]);
+    const __m256i low23 = _mm256_unpacklo_epi32(rows[2], rows[3]);
+    const __m256i high01 = _mm256_unpackhi_epi32(rows[0], rows[1]);
+    const __m256i high23 = _mm256_unpackhi_epi32(rows[2], rows[3]);
+    words[0] = (vu)_mm256_unpacklo_epi64(low01, low23);
+    words[1] = (vu)_mm256_unpackhi_epi64(low01, low23);
+    words[2] = (vu)_mm256_unpacklo_epi64(high01, high23);
+    words[3] = (vu)_mm256_unpackhi_epi64(high01, high23);
+}
+
+INLINE void v_load_columns(const uint8_t *from, size_t stride, size_t count, vu *words) {
+    UNROLLED for (size_t i = 0; i < count; i += 4) {
+        load_four_columns(from + 4 * i, stride, words + i);
+    }
+}
+
+INLINE vi v_dot_step(vi partial, vu codes, vu inputs) {
+#if !defined(HAS_VNNI)
+    return in_order((vi)_mm256_add_epi16((__m256i)partial,
+                                         _mm256_maddubs_epi16((__m256i)codes, (__m256i)inputs)));
+#elif defined(SWIGLU_EMULATE_VNNI)
+    return v_dot_step_by_bytes(partial, codes, inputs);
+#else
+    return (vi)_mm256_dpbusd_avx_epi32((__m256i)partial, (__m256i)codes, (__m256i)inputs);
+#endif
+}
+
+INLINE vi v_dot_widen(vi partial, int16_t factor) {
+    return (vi)_mm256_madd_epi16((__m256i)partial, _mm256_set1_epi16(factor));
+}
+
+#endif

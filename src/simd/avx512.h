@@ -1,0 +1,118 @@
+/* AVX-512 F, DQ, BW and VL: 32 registers of 16 lanes. */
+#ifndef SWIGLU_SIMD_AVX512_H
+#define SWIGLU_SIMD_AVX512_H
+
+#define LANES 16
+#include "simd/x86.h"
+
+enum { ACCUMULATORS = 24, WIDEN_FROM_TOKENS = 160 };
+
+INLINE vf v_fma(vf a, vf b, vf c) { return _mm512_fmadd_ps(a, b, c); }
+
+/* x86 gives the second operand if either is NaN. */
+INLINE vf v_at_least(vf x, vf bound) { return _mm512_max_ps(bound, x); }
+INLINE vf v_at_most(vf x, vf bound) { return _mm512_min_ps(bound, x); }
+
+INLINE vf v_if_less(vf a, vf b, vf yes, vf no) {
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), no, yes);
+}
+
+INLINE vf v_ldexp(vf x, vf n) { return _mm512_scalef_ps(x, n); }
+
+INLINE vu v_shift_right(vu x, unsigned count) {
+    if (__builtin_constant_p(count)) return x >> count;
+    return (vu)_mm512_srlv_epi32((__m512i)x, (__m512i)v_splat_bits(count));
+}
+
+INLINE vu v_max_unsigned(vu a, vu b) { return (vu)_mm512_max_epu32((__m512i)a, (__m512i)b); }
+
+INLINE __m256i low_half(vu x) { return _mm512_castsi512_si256((__m512i)x); }
+INLINE __m256i high_half(vu x) { return _mm512_extracti64x4_epi64((__m512i)x, 1); }
+
+INLINE uint32_t v_max_across(vu x) {
+    return max_across_256(_mm256_max_epu32(low_half(x), high_half(x)));
+}
+
+INLINE uint32_t v_sum_across(vu x) {
+    return sum_across_256(_mm256_add_epi32(low_half(x), high_half(x)));
+}
+
+INLINE float v_add_across(vf x) {
+    return add_across_256((__m256)low_half((vu)x) + (__m256)high_half((vu)x));
+}
+
+INLINE __m256i load_256(const void *from) { return _mm256_loadu_si256((const __m256i_u *)from); }
+INLINE vf v_load_f16(const void *from) { return _mm512_cvtph_ps(load_256(from)); }
+INLINE vu v_load_u16(const void *from) { return (vu)_mm512_cvtepu16_epi32(load_256(from)); }
+INLINE vu v_load_u8(const void *from) { return (vu)_mm512_cvtepu8_epi32(load_128(from)); }
+
+INLINE void v_store_f16(void *to, vf x) {
+    _mm256_storeu_si256(to, _mm512_maskz_cvtps_ph(0xFFFF, x, _MM_FROUND_TO_NEAREST_INT));
+}
+
+INLINE void v_store_u16(void *to, vu x) {
+    _mm256_storeu_si256(to, _mm512_cvtepi32_epi16((__m512i)x));
+}
+
+INLINE void v_store_u8(void *to, vu x) { _mm_storeu_si128(to, _mm512_cvtepi32_epi8((__m512i)x)); }
+
+INLINE vu v_lookup(const uint8_t table[16], vu bytes) {
+    return (vu)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(load_128(table)), (__m512i)bytes);
+}
+
+INLINE __m512i load_two_rows(const uint8_t *from, size_t apart) {
+    return _mm512_inserti64x4(_mm512_castsi256_si512(load_256(from)), load_256(from + apart), 1);
+}
+
+/* Each of quarters[i] gets its 16 bytes of four rows that are `apart`. Rows are often a power of
+ * two apart, and 16 of them do not fit their one cache set, so four are read whole before the next.
+ */
+INLINE void load_four_rows(const uint8_t *from, size_t apart, size_t count, __m512i quarters[4]) {
+    if (count == 4) {
+        __m512i rows = _mm512_castsi128_si512(load_128(from));
+        rows = _mm512_inserti32x4(rows, load_128(from + apart), 1);
+        rows = _mm512_inserti32x4(rows, load_128(from + 2 * apart), 2);
+        quarters[0] = _mm512_inserti32x4(rows, load_128(from + 3 * apart), 3);
+        return;
+    }
+    UNROLLED for (size_t i = 0; i < count / 4; i += 2) {
+        const __m512i upper = load_two_rows(from + 16 * i, apart);
+        const __m512i lower = load_two_rows(from + 16 * i + 2 * apart, apart);
+        quarters[i] = _mm512_shuffle_i32x4(upper, lower, 0x88);
+        quarters[i + 1] = _mm512_shuffle_i32x4(upper, lower, 0xDD);
+    }
+}
+
+INLINE void v_load_columns(const uint8_t *from, size_t stride, size_t count, vu *words) {
+    __m512i rows[4][4]; /* rows[i] has rows i, i + 4, i + 8 and i + 12 */
+    UNROLLED for (size_t i = 0; i < 4; i++) {
+        load_four_rows(from + i * stride, 4 * stride, count, rows[i]);
+    }
+    UNROLLED for (size_t i = 0; i < count / 4; i++) {
+        const __m512i low01 = _mm512_unpacklo_epi32(rows[0][i], rows[1][i]);
+        const __m512i low23 = _mm512_unpacklo_epi32(rows[2][i], rows[3][i]);
+        const __m512i high01 = _mm512_unpackhi_epi32(rows[0][i], rows[1][i]);
+        const __m512i high23 = _mm512_unpackhi_epi32(rows[2][i], rows[3][i]);
+        words[4 * i] = (vu)_mm512_unpacklo_epi64(low01, low23);
+        words[4 * i + 1] = (vu)_mm512_unpackhi_epi64(low01, low23);
+        words[4 * i + 2] = (vu)_mm512_unpacklo_epi64(high01, high23);
+        words[4 * i + 3] = (vu)_mm512_unpackhi_epi64(high01, high23);
+    }
+}
+
+INLINE vi v_dot_step(vi partial, vu codes, vu inputs) {
+#if !defined(HAS_VNNI)
+    return in_order((vi)_mm512_add_epi16((__m512i)partial,
+                                         _mm512_maddubs_epi16((__m512i)codes, (__m512i)inputs)));
+#elif defined(SWIGLU_EMULATE_VNNI)
+    return v_dot_step_by_bytes(partial, codes, inputs);
+#else
+    return (vi)_mm512_dpbusd_epi32((__m512i)partial, (__m512i)codes, (__m512i)inputs);
+#endif
+}
+
+INLINE vi v_dot_widen(vi partial, int16_t factor) {
+    return (vi)_mm512_madd_epi16((__m512i)partial, _mm512_set1_epi16(factor));
+}
+
+#endif

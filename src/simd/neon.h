@@ -1,0 +1,83 @@
+/* AArch64 NEON: 32 registers of 4 lanes. */
+#ifndef SWIGLU_SIMD_NEON_H
+#define SWIGLU_SIMD_NEON_H
+
+#include <arm_neon.h>
+
+#define LANES 4
+#include "simd/vector.h"
+
+enum { ACCUMULATORS = 24, WIDEN_FROM_TOKENS = 24, DOT_SIGNED = 1 };
+#ifdef HAS_DOT
+enum { DOT_IN_16_BITS = 0 };
+#else
+enum { DOT_IN_16_BITS = 1 };
+#endif
+
+INLINE vf v_fma(vf a, vf b, vf c) { return vfmaq_f32(c, a, b); }
+INLINE vf v_accumulate(vf a, vf b, vf c) { return v_fma(a, b, c); }
+INLINE vf v_at_least(vf x, vf bound) { return vmaxq_f32(x, bound); }
+INLINE vf v_at_most(vf x, vf bound) { return vminq_f32(x, bound); }
+INLINE vf v_if_less(vf a, vf b, vf yes, vf no) { return vbslq_f32(vcltq_f32(a, b), yes, no); }
+INLINE vf v_ldexp(vf x, vf n) { return v_ldexp_in_two_steps(x, n); }
+INLINE vu v_shift_right(vu x, unsigned count) { return x >> count; }
+INLINE vu v_max_unsigned(vu a, vu b) { return vmaxq_u32(a, b); }
+INLINE uint32_t v_max_across(vu x) { return vmaxvq_u32(x); }
+INLINE uint32_t v_sum_across(vu x) { return vaddvq_u32(x); }
+
+INLINE float v_add_across(vf x) { return vaddvq_f32(x); }
+
+INLINE vf v_load_f16(const void *from) { return vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(from))); }
+INLINE void v_store_f16(void *to, vf x) { vst1_u8(to, vreinterpret_u8_f16(vcvt_f16_f32(x))); }
+INLINE vu v_load_u16(const void *from) { return vmovl_u16(vreinterpret_u16_u8(vld1_u8(from))); }
+INLINE void v_store_u16(void *to, vu x) { vst1_u8(to, vreinterpret_u8_u16(vmovn_u32(x))); }
+
+INLINE vu v_load_u8(const void *from) {
+    uint32_t bytes;
+    memcpy(&bytes, from, sizeof bytes);
+    return vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(bytes))));
+}
+
+INLINE void v_store_u8(void *to, vu x) {
+    const uint16x4_t halves = vmovn_u32(x);
+    const uint32_t bytes =
+        vget_lane_u32(vreinterpret_u32_u8(vmovn_u16(vcombine_u16(halves, halves))), 0);
+    memcpy(to, &bytes, sizeof bytes);
+}
+
+INLINE vu v_lookup(const uint8_t table[16], vu bytes) {
+    return (vu)vqtbl1q_u8(vld1q_u8(table), (uint8x16_t)bytes);
+}
+
+INLINE void load_four_columns(const uint8_t *from, size_t stride, vu words[4]) {
+    const uint32x4x2_t even = vzipq_u32(v_load_bits(from), v_load_bits(from + 2 * stride));
+    const uint32x4x2_t odd = vzipq_u32(v_load_bits(from + stride), v_load_bits(from + 3 * stride));
+    words[0] = vzip1q_u32(even.val[0], odd.val[0]);
+    words[1] = vzip2q_u32(even.val[0], odd.val[0]);
+    words[2] = vzip1q_u32(even.val[1], odd.val[1]);
+    words[3] = vzip2q_u32(even.val[1], odd.val[1]);
+}
+
+INLINE void v_load_columns(const uint8_t *from, size_t stride, size_t count, vu *words) {
+    UNROLLED for (size_t i = 0; i < count; i += 4) {
+        load_four_columns(from + 4 * i, stride, words + i);
+    }
+}
+
+INLINE vi v_dot_step(vi partial, vu codes, vu inputs) {
+    const int8x16_t a = (int8x16_t)codes;
+    const int8x16_t b = (int8x16_t)inputs;
+#ifdef HAS_DOT
+    return vdotq_s32(partial, a, b);
+#else
+    const int16x8_t pairs =
+        vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b));
+    return (vi)vaddq_s16((int16x8_t)partial, pairs);
+#endif
+}
+
+INLINE vi v_dot_widen(vi partial, int16_t factor) {
+    return vpaddlq_s16((int16x8_t)partial) * (int32_t)factor;
+}
+
+#endif

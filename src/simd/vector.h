@@ -1,0 +1,149 @@
+/* The vector vocabulary. An instruction set's header defines LANES, includes this file, and defines
+ * the operations declared below. Arithmetic, shifts and logic are the compiler's vector operators.
+ *
+ * Every operation gives the same bits on every instruction set, except v_fma and v_accumulate on
+ * the portable path. */
+#ifndef SWIGLU_SIMD_VECTOR_H
+#define SWIGLU_SIMD_VECTOR_H
+
+#include <stdbool.h>
+
+#include "base/numbers.h"
+
+#define INLINE __attribute__((always_inline, unused)) static inline
+
+/* For loops over registers, and for loops whose bodies are too large to repeat. */
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#define ROLLED _Pragma("clang loop unroll(disable)")
+#else
+#define UNROLLED _Pragma("GCC unroll 32")
+#define ROLLED _Pragma("GCC unroll 1")
+#endif
+
+typedef float vf __attribute__((vector_size(LANES * 4)));
+typedef int32_t vi __attribute__((vector_size(LANES * 4)));
+typedef uint32_t vu __attribute__((vector_size(LANES * 4)));
+
+INLINE vf v_fma(vf a, vf b, vf c);
+/* v_fma, or a product and a sum where that is much faster. */
+INLINE vf v_accumulate(vf a, vf b, vf c);
+/* These keep a NaN in x. The bound is neither NaN nor zero. */
+INLINE vf v_at_least(vf x, vf bound);
+INLINE vf v_at_most(vf x, vf bound);
+/* a < b ? yes : no */
+INLINE vf v_if_less(vf a, vf b, vf yes, vf no);
+/* x * 2^n, for whole n within 252 of 0. */
+INLINE vf v_ldexp(vf x, vf n);
+/* x >> count. For a count that is not a literal, x86's shift by lane is the cheaper one. */
+INLINE vu v_shift_right(vu x, unsigned count);
+INLINE vu v_max_unsigned(vu a, vu b);
+INLINE uint32_t v_max_across(vu x);
+INLINE uint32_t v_sum_across(vu x);
+/* In no set order. */
+INLINE float v_add_across(vf x);
+
+/* LANES narrow values, one for each lane. Stores of integers keep the low bits. */
+INLINE vf v_load_f16(const void *from);
+INLINE void v_store_f16(void *to, vf x);
+INLINE vu v_load_u16(const void *from);
+INLINE void v_store_u16(void *to, vu x);
+INLINE vu v_load_u8(const void *from);
+INLINE void v_store_u8(void *to, vu x);
+
+/* Replaces each byte, which is below 16, with that entry of the table. */
+INLINE vu v_lookup(const uint8_t table[16], vu bytes);
+/* Reads `count` 32-bit words, 4, 8 or 16, from each of LANES rows. words[i] has each row's i-th. */
+INLINE void v_load_columns(const uint8_t *from, size_t stride, size_t count, vu *words);
+
+/* Each lane's four products of unsigned code bytes and signed input bytes, added to a partial sum.
+ * Where DOT_IN_16_BITS, the partial sum is two 16-bit halves that must not overflow, and
+ * v_dot_widen adds them up; elsewhere it is the sum itself. Where DOT_SIGNED, codes are signed. */
+INLINE vi v_dot_step(vi partial, vu codes, vu inputs);
+INLINE vi v_dot_widen(vi partial, int16_t factor);
+
+/* A number, not a pointer: it may lie past the end of an array, harmlessly. */
+INLINE void prefetch_address(uintptr_t address) {
+    __builtin_prefetch((const void *)address); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+INLINE vf v_splat(float x) { return x - (vf){0}; }
+INLINE vu v_splat_bits(uint32_t x) { return x + (vu){0}; }
+INLINE vf v_to_float(vi x) { return __builtin_convertvector(x, vf); }
+INLINE vf v_abs(vf x) { return (vf)((vu)x & 0x7FFFFFFFU); }
+INLINE vf v_clamp(vf x, vf limit) { return v_at_least(v_at_most(x, limit), -limit); }
+
+INLINE vu v_load_bits(const void *from) {
+    vu x;
+    memcpy(&x, from, sizeof x);
+    return x;
+}
+
+INLINE void v_store_bits(void *to, vu x) { memcpy(to, &x, sizeof x); }
+
+/* The float products take their operands as 32-bit words. A word is one f32 column, except where
+ * the instruction set's header makes it two bf16 columns. */
+#ifndef WORD_COLUMNS
+#define WORD_COLUMNS 1
+INLINE vf v_accumulate_words(vf a, vf b, vf c) { return v_accumulate(a, b, c); }
+#endif
+
+INLINE vf v_splat_word(const void *from) {
+    uint32_t word;
+    memcpy(&word, from, sizeof word);
+    return (vf)v_splat_bits(word);
+}
+
+INLINE vf v_load(const void *from) {
+    vf x;
+    memcpy(&x, from, sizeof x);
+    return x;
+}
+
+INLINE void v_store(void *to, vf x) { memcpy(to, &x, sizeof x); }
+
+/* The first `count` lanes, so that a tail goes through the same arithmetic as the body. */
+INLINE vf v_load_some(const float *from, size_t count) {
+    if (count == LANES) return v_load(from);
+    float lanes[LANES] = {0};
+    memcpy(lanes, from, count * sizeof *from);
+    return v_load(lanes);
+}
+
+INLINE void v_store_some(float *to, vf x, size_t count) {
+    if (count == LANES) {
+        v_store(to, x);
+        return;
+    }
+    float lanes[LANES];
+    v_store(lanes, x);
+    memcpy(to, lanes, count * sizeof *to);
+}
+
+/* Calls step(..., i, count) for each vector of n values; count is a literal but for the tail. */
+#define FOR_EACH_VECTOR(n, step, ...)                                                              \
+    do {                                                                                           \
+        size_t at = 0;                                                                             \
+        for (; at + LANES <= (n); at += LANES) step(__VA_ARGS__, at, LANES);                       \
+        if (at < (n)) step(__VA_ARGS__, at, (n)-at);                                               \
+    } while (0)
+
+/* Adding this rounds a small float to a whole number, which then lies in the sum's low bits. */
+#define ROUNDER 0x1.8p23F
+
+/* v_ldexp for instruction sets that lack it: two factors, so that neither is subnormal. */
+INLINE vf v_ldexp_in_two_steps(vf x, vf n) {
+    const vi whole = __builtin_convertvector(n, vi);
+    const vi half = whole >> 1;
+    return x * (vf)((vu)(half + 127) << 23) * (vf)((vu)(whole - half + 127) << 23);
+}
+
+/* v_dot_step with a 32-bit sum, for instruction sets that lack it. */
+INLINE vi v_dot_step_by_bytes(vi sum, vu codes, vu inputs) {
+    UNROLLED for (unsigned shift = 0; shift < 32; shift += 8) {
+        sum += (vi)(codes >> shift & 0xFF) * ((vi)(inputs << (24 - shift)) >> 24);
+    }
+    return sum;
+}
+
+#endif

@@ -1,0 +1,43 @@
+/* What AVX2 and AVX-512 share. */
+#ifndef SWIGLU_SIMD_X86_H
+#define SWIGLU_SIMD_X86_H
+
+#include <immintrin.h>
+
+#include "simd/vector.h"
+
+#ifdef HAS_VNNI
+enum { DOT_IN_16_BITS = 0, DOT_SIGNED = 0 };
+#else
+enum { DOT_IN_16_BITS = 1, DOT_SIGNED = 0 };
+#endif
+
+/* Keeps sums in the order written. Compilers would start them all early, and spill. */
+INLINE vi in_order(vi x) {
+    __asm__ volatile("" : "+v"(x));
+    return x;
+}
+
+INLINE __m128i load_128(const void *from) { return _mm_loadu_si128((const __m128i_u *)from); }
+
+INLINE uint32_t max_across_256(__m256i x) {
+    __m128i m = _mm_max_epu32(_mm256_castsi256_si128(x), _mm256_extracti128_si256(x, 1));
+    m = _mm_max_epu32(m, _mm_shuffle_epi32(m, 0x4E));
+    return (uint32_t)_mm_cvtsi128_si32(_mm_max_epu32(m, _mm_shuffle_epi32(m, 0xB1)));
+}
+
+INLINE uint32_t sum_across_256(__m256i x) {
+    __m128i s = _mm_add_epi32(_mm256_castsi256_si128(x), _mm256_extracti128_si256(x, 1));
+    s = _mm_add_epi32(s, _mm_shuffle_epi32(s, 0x4E));
+    return (uint32_t)_mm_cvtsi128_si32(_mm_add_epi32(s, _mm_shuffle_epi32(s, 0xB1)));
+}
+
+INLINE float add_across_256(__m256 x) {
+    __m128 s = _mm256_castps256_ps128(x) + _mm256_extractf128_ps(x, 1);
+    s += _mm_movehl_ps(s, s);
+    return s[0] + s[1];
+}
+
+INLINE vf v_accumulate(vf a, vf b, vf c) { return (vf)in_order((vi)v_fma(a, b, c)); }
+
+#endif

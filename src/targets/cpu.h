@@ -1,0 +1,53 @@
+/* From what an x86 CPU and its OS report, to the features that we may use. Pure, for tests. */
+#ifndef SWIGLU_TARGETS_CPU_H
+#define SWIGLU_TARGETS_CPU_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    CPU_AVX2 = 1, /* with FMA and F16C */
+    CPU_AVX2_VNNI = 2,
+    CPU_AVX512 = 4, /* F, DQ, BW and VL */
+    CPU_AVX512_VNNI = 8,
+    CPU_FAST_BF16 = 16,
+    CPU_NEON_DOT = 32
+};
+
+typedef struct x86_report {
+    uint32_t leaf0_ebx, leaf1_ecx, leaf7_ebx, leaf7_ecx, leaf7_1_eax;
+    uint32_t xcr0; /* the registers that the OS saves */
+} x86_report;
+
+enum {
+    X86_FMA = 1 << 12,
+    X86_OSXSAVE = 1 << 27,
+    X86_AVX = 1 << 28,
+    X86_F16C = 1 << 29,
+    X86_AVX2 = 1 << 5,
+    X86_AVX512_VNNI = 1 << 11,
+    X86_AVX_VNNI = 1 << 4,
+    X86_AVX512_BF16 = 1 << 5,
+    X86_AMD = 0x68747541, /* "Auth" */
+    X86_SAVES_YMM = 0x06,
+    X86_SAVES_ZMM = 0xE6
+};
+#define X86_AVX512_F_DQ_BW_VL 0xC0030000U
+
+static inline bool has_all(uint32_t bits, uint32_t wanted) { return (bits & wanted) == wanted; }
+
+static inline unsigned x86_features(x86_report cpu) {
+    if (!has_all(cpu.leaf1_ecx, X86_FMA | X86_OSXSAVE | X86_AVX | X86_F16C) ||
+        !has_all(cpu.leaf7_ebx, X86_AVX2) || !has_all(cpu.xcr0, X86_SAVES_YMM))
+        return 0;
+    unsigned features = CPU_AVX2;
+    if (cpu.leaf7_1_eax & X86_AVX_VNNI) features |= CPU_AVX2_VNNI;
+    if (!has_all(cpu.leaf7_ebx, X86_AVX512_F_DQ_BW_VL) || !has_all(cpu.xcr0, X86_SAVES_ZMM))
+        return features;
+    features |= CPU_AVX512 | (cpu.leaf7_ecx & X86_AVX512_VNNI ? CPU_AVX512_VNNI : 0);
+    /* AMD's bf16 instruction has twice the throughput of its FMAs, and Intel's has half. */
+    if (cpu.leaf7_1_eax & X86_AVX512_BF16 && cpu.leaf0_ebx == X86_AMD) features |= CPU_FAST_BF16;
+    return features;
+}
+
+#endif

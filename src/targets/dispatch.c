@@ -1,0 +1,79 @@
+/* Choosing the instruction set, once. */
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "targets/cpu.h"
+#include "targets/dispatch.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+
+static unsigned cpu_features(void) {
+    x86_report cpu = {0};
+    unsigned subleaves = 0;
+    unsigned unused;
+    __get_cpuid(0, &unused, &cpu.leaf0_ebx, &unused, &unused);
+    __get_cpuid(1, &unused, &unused, &cpu.leaf1_ecx, &unused);
+    __get_cpuid_count(7, 0, &subleaves, &cpu.leaf7_ebx, &cpu.leaf7_ecx, &unused);
+    if (subleaves >= 1) __get_cpuid_count(7, 1, &cpu.leaf7_1_eax, &unused, &unused, &unused);
+    if (cpu.leaf1_ecx & X86_OSXSAVE)
+        __asm__ volatile("xgetbv" : "=a"(cpu.xcr0), "=d"(unused) : "c"(0));
+#ifdef SWIGLU_EMULATE_VNNI
+    cpu.leaf7_1_eax |= X86_AVX_VNNI;
+    cpu.leaf7_ecx |= X86_AVX512_VNNI;
+#endif
+    return x86_features(cpu);
+}
+
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+
+static unsigned cpu_features(void) {
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? CPU_NEON_DOT : 0;
+}
+
+#elif defined(__ARM_FEATURE_DOTPROD)
+static unsigned cpu_features(void) { return CPU_NEON_DOT; }
+#else
+static unsigned cpu_features(void) { return 0; }
+#endif
+
+/* From the lowest to the highest. */
+static const isa levels[] = {
+    {"portable", 0, &swiglu_portable_kernels, &swiglu_portable_int8, NULL},
+#if defined(__x86_64__)
+    {"avx2", CPU_AVX2, &swiglu_avx2_kernels, &swiglu_avx2_int8, NULL},
+    {"avx2-vnni", CPU_AVX2_VNNI, &swiglu_avx2_kernels, &swiglu_avx2_vnni_int8, NULL},
+    {"avx512", CPU_AVX512, &swiglu_avx512_kernels, &swiglu_avx512_int8, NULL},
+    {"avx512-vnni", CPU_AVX512_VNNI, &swiglu_avx512_kernels, &swiglu_avx512_vnni_int8, NULL},
+    {"avx512-bf16", CPU_AVX512_VNNI | CPU_FAST_BF16, &swiglu_avx512_kernels,
+     &swiglu_avx512_vnni_int8, &swiglu_avx512_bf16},
+#elif defined(__aarch64__)
+    {"neon", 0, &swiglu_neon_kernels, &swiglu_neon_int8, NULL},
+    {"neon-dot", CPU_NEON_DOT, &swiglu_neon_kernels, &swiglu_neon_dot_int8, NULL},
+#endif
+};
+
+static const isa *choose(void) {
+    const unsigned features = cpu_features();
+    const char *ceiling = getenv("SWIGLU_ISA");
+    const isa *best = levels;
+    for (size_t i = 0; i < sizeof levels / sizeof *levels; i++) {
+        if (has_all(features, levels[i].features)) best = &levels[i];
+        if (ceiling && strcasecmp(ceiling, levels[i].name) == 0) break;
+    }
+    return best;
+}
+
+const isa *swiglu_active_isa(void) {
+    static const isa *_Atomic chosen;
+    const isa *level = atomic_load_explicit(&chosen, memory_order_relaxed);
+    if (!level) { /* threads that race here all choose the same constant */
+        level = choose();
+        atomic_store_explicit(&chosen, level, memory_order_relaxed);
+    }
+    return level;
+}
+
+const char *swiglu_isa(void) { return swiglu_active_isa()->name; }

@@ -1,0 +1,26 @@
+/* The instruction set in use, and each one's kernels. */
+#ifndef SWIGLU_TARGETS_DISPATCH_H
+#define SWIGLU_TARGETS_DISPATCH_H
+
+#include "kernels/table.h"
+
+/* CPU features that change only the narrow products share the other kernels. */
+typedef struct isa {
+    const char *name;
+    unsigned features;
+    const kernels *kernels;
+    const product_kernels *int8;
+    const product_kernels *bf16; /* without these, rounded inputs are kept as f32 */
+} isa;
+
+const isa *swiglu_active_isa(void);
+
+static inline const kernels *active_kernels(void) { return swiglu_active_isa()->kernels; }
+
+extern const kernels swiglu_portable_kernels, swiglu_avx2_kernels, swiglu_avx512_kernels,
+    swiglu_neon_kernels;
+extern const product_kernels swiglu_portable_int8, swiglu_avx2_int8, swiglu_avx2_vnni_int8,
+    swiglu_avx512_int8, swiglu_avx512_vnni_int8, swiglu_neon_int8, swiglu_neon_dot_int8,
+    swiglu_avx512_bf16;
+
+#endif
