@@ -9,7 +9,9 @@
  *
  * Rules for every call:
  * - Fill structs with designated initialisers. Zero is each field's default, and structs grow only
- *   at the end. A field that is set but means nothing to the call is refused.
+ *   at the end. A field that is set but means nothing to the call is refused. There are two
+ *   exceptions, which are ignored: thread fields where nothing is packed, and `accumulate` or
+ *   `accumulate_dx` where that gradient is not asked for.
  * - Arrays are row-major. A weight matrix is [out, in], as PyTorch and GGUF store it. A stride is
  *   the distance from one row to the next, in floats unless its name says bytes; 0 means dense.
  *   Nothing needs more alignment than its own element, and quantised blocks need none.
@@ -29,7 +31,11 @@
 extern "C" {
 #endif
 
-#define SWIGLU_VERSION "0.1.0"
+#define SWIGLU_VERSION "0.2.0"
+#define SWIGLU_VERSION_NUMBER 2000 /* major * 1000000 + minor * 1000 + patch, for #if */
+
+/* The SWIGLU_VERSION of the library that was linked. */
+const char *swiglu_version(void);
 
 /* ---- Errors ---------------------------------------------------------------------------------- */
 
@@ -55,10 +61,12 @@ const char *swiglu_last_error(void);
 const char *swiglu_isa(void);
 
 /* Calls that use threads take three fields:
- *     threads       1 stays on the calling thread; 0 is OpenMP's default. At most
- *                   SWIGLU_MAX_THREADS. OpenMP is never asked for more threads than there are CPUs.
- *                   A build without OpenMP runs on the calling thread unless it has a pool.
- *     parallel_for  replaces OpenMP with your own pool. It needs `threads` set.
+ *     threads       1 stays on the calling thread. 0 is OpenMP's default, within a container's CPU
+ *                   quota. At most SWIGLU_MAX_THREADS. OpenMP is never asked for more threads than
+ *                   there are CPUs. Without a pool, a call stays on the calling thread in a build
+ *                   without OpenMP, in a forked child, and inside a parallel region.
+ *     parallel_for  replaces OpenMP with a pool: swiglu_pool_run, or your own. With ours, 0 threads
+ *                   are all of the pool's; yours needs `threads` set.
  *     pool          is handed to parallel_for.
  * parallel_for must equal
  *     for (size_t i = 0; i < n_tasks; i++) fn(arg, i);
@@ -68,6 +76,18 @@ const char *swiglu_isa(void);
 typedef void (*swiglu_task)(void *arg, size_t index);
 typedef void (*swiglu_parallel_for)(void *pool, size_t n_tasks, swiglu_task fn, void *arg);
 
+/* A pool for engines that have none, and the better choice on a busy machine. Its caller works too,
+ * and waits only for tasks that have started. Idle workers spin briefly and then sleep. Several
+ * threads may use one pool at once, and so may a forked child.
+ *     batch.parallel_for = swiglu_pool_run, batch.pool = pool; */
+typedef struct swiglu_pool swiglu_pool;
+
+/* `threads` counts the caller. 0 stands for the CPUs that the process may really use. */
+swiglu_status swiglu_pool_create(int threads, swiglu_pool **pool);
+/* A swiglu_parallel_for, which also serves your own loops, of any number of tasks. */
+void swiglu_pool_run(void *pool, size_t n_tasks, swiglu_task fn, void *arg);
+void swiglu_pool_destroy(swiglu_pool *pool); /* null is fine */
+
 /* ---- Describing a layer ---------------------------------------------------------------------- */
 
 typedef enum swiglu_function {
@@ -75,10 +95,12 @@ typedef enum swiglu_function {
     SWIGLU_SIGMOID = 1,   /* the original GLU */
     SWIGLU_GELU = 2,      /* the exact form, with erf */
     SWIGLU_GELU_TANH = 3, /* the tanh form: Gemma, T5 v1.1, GPT-2 */
-    SWIGLU_RELU = 4
+    SWIGLU_RELU = 4,
+    SWIGLU_RELU_SQUARED = 5 /* max(g, 0)^2: Nemotron, BitNet */
 } swiglu_function;
 
-/* hidden = function(min(g, gate_max)) * (clamp(u, -up_limit, up_limit) + up_offset)
+/* hidden = min(function(min(g, gate_max)), function_max) *
+ *          (clamp(u, -up_limit, up_limit) + up_offset)
  * All zero is SwiGLU. gpt-oss is {.beta = 1.702f, .gate_max = 7, .up_limit = 7, .up_offset = 1}.
  * A plain layer takes only `function` and `beta`. */
 typedef struct swiglu_activation {
@@ -87,6 +109,7 @@ typedef struct swiglu_activation {
     float gate_max; /* 0 stands for no limit */
     float up_limit; /* 0 stands for no limit */
     float up_offset;
+    float function_max; /* 0 stands for no limit */
 } swiglu_activation;
 
 typedef enum swiglu_form {
@@ -98,11 +121,12 @@ typedef enum swiglu_form {
 
 /* Who multiplies matrices at level 2. Level 3 always uses the library's own kernels.
  * OpenBLAS threads by its own setting, which we never change. Beside its pthread build, our own
- * passes stay on the calling thread. */
+ * passes stay on the calling thread. The default is OpenBLAS where it is built in, but ours
+ * wherever OpenBLAS would hang, crawl or ignore the call's thread fields. */
 typedef enum swiglu_gemm {
-    SWIGLU_GEMM_DEFAULT = 0, /* OpenBLAS where it is built in, else ours */
-    SWIGLU_GEMM_BLAS = 1,    /* OpenBLAS */
-    SWIGLU_GEMM_BUILTIN = 2  /* ours: outputs and gradients have the same bits for any threads */
+    SWIGLU_GEMM_DEFAULT = 0,
+    SWIGLU_GEMM_BLAS = 1,   /* OpenBLAS */
+    SWIGLU_GEMM_BUILTIN = 2 /* ours: outputs and gradients have the same bits for any threads */
 } swiglu_gemm;
 
 typedef struct swiglu_config {
@@ -316,11 +340,28 @@ typedef enum swiglu_type {
     SWIGLU_Q5_0 = 6,
     SWIGLU_Q5_1 = 7,
     SWIGLU_Q8_0 = 8,
+    SWIGLU_Q2_K = 10,
+    SWIGLU_Q3_K = 11,
     SWIGLU_Q4_K = 12,
     SWIGLU_Q5_K = 13,
     SWIGLU_Q6_K = 14,
+    SWIGLU_IQ2_XXS = 16,
+    SWIGLU_IQ2_XS = 17,
+    SWIGLU_IQ3_XXS = 18,
+    SWIGLU_IQ1_S = 19,
+    SWIGLU_IQ4_NL = 20,
+    SWIGLU_IQ3_S = 21,
+    SWIGLU_IQ2_S = 22,
+    SWIGLU_IQ4_XS = 23,
+    SWIGLU_IQ1_M = 29,
     SWIGLU_BF16 = 30,
+    SWIGLU_TQ1_0 = 34,
+    SWIGLU_TQ2_0 = 35,
     SWIGLU_MXFP4 = 39,
+    SWIGLU_NVFP4 = 40,
+    SWIGLU_Q1_0 = 41,
+    SWIGLU_Q2_0 = 42,
+    SWIGLU_F8_E4M3 = 43,
     SWIGLU_I8_GROUPED = 1000 /* int8 values, and apart from them an f32 scale for each group */
 } swiglu_type;
 
@@ -337,6 +378,8 @@ swiglu_type_info swiglu_describe_type(swiglu_type type);
 /* The size of one dense row, without separate scales. */
 swiglu_status swiglu_row_bytes(swiglu_type type, size_t columns, size_t *bytes);
 
+typedef struct swiglu_linear swiglu_linear;
+
 /* A view of an [out, in] matrix in your memory. A fused matrix is two views: for interleaved rows,
  * up starts one row after gate, and both have twice the stride and a bias_stride of 2. */
 typedef struct swiglu_matrix {
@@ -349,12 +392,21 @@ typedef struct swiglu_matrix {
     /* SWIGLU_I8_GROUPED only */
     const float *scales; /* [out, in / group_size] */
     size_t scales_stride;
-    size_t group_size; /* 32, 64 or 128 */
+    size_t group_size; /* a multiple of 32 that divides the row */
 
-    bool transposed; /* the data is [in, out]. For f32, f16 and bf16; a layer needs `pack` */
+    bool transposed; /* the data is [in, out]. For the float types; a layer needs `pack` */
+
+    /* Multiplies the whole matrix, and not its bias. It is finite, and 0 stands for 1. */
+    float scale;
+
+    /* In place of all the fields above: the matrix of a packed linear layer, with its scale and
+     * bias. Nothing is copied, so that layer must outlive this one. Pack each matrix this way as
+     * you load it, and make layers of them afterwards. */
+    const swiglu_linear *packed;
 } swiglu_matrix;
 
-/* Writes the matrix's exact values as dense f32 [rows, columns]. It takes no bias. */
+/* Writes the matrix's exact values, times its scale, as dense f32 [rows, columns]. It takes no
+ * bias, and no packed matrix. */
 swiglu_status swiglu_decode(const swiglu_matrix *matrix, size_t rows, size_t columns,
                             float *values);
 
@@ -416,6 +468,10 @@ typedef struct swiglu_layer_desc {
     int threads;
     swiglu_parallel_for parallel_for;
     void *pool;
+
+    /* The fast path, whatever the types: `pack`, and whichever of int8_activations and
+     * bf16_activations a matrix can use. No type refuses it. */
+    bool fast;
 } swiglu_layer_desc;
 
 /* How much memory the layer takes, be it yours or the library's. */
@@ -455,15 +511,17 @@ swiglu_status swiglu_layer_shard(const swiglu_config *config, const swiglu_layer
 
 /* A shared expert is one more layer, which every token chooses. */
 typedef struct swiglu_experts {
-    swiglu_layer *const *layers; /* [count], of one d_model, each with a down projection */
+    /* [count], of one d_model, each with a down projection. One that nobody chose may be null */
+    swiglu_layer *const *layers;
     size_t count;
     size_t per_token;      /* at most 256 */
-    const int32_t *chosen; /* [tokens, per_token] indices into layers; a token's must differ */
-    const float *weights;  /* [tokens, per_token]. Here 0 is 0 */
+    const int32_t *chosen; /* [tokens, per_token] indices into layers, or -1 for none */
+    const float *weights;  /* [tokens, per_token]. Here 0 is 0, and adds nothing even to a NaN */
 } swiglu_experts;
 
 /* A token's result is the sum of weight * layer(x) over its experts, in ascending order of their
- * index, so the same-bits promise holds. The size query ignores `chosen` and `weights`. */
+ * index, so the same-bits promise holds. An expert that it names twice counts twice. The size query
+ * ignores `chosen` and `weights`. */
 swiglu_status swiglu_experts_workspace_bytes(const swiglu_experts *experts,
                                              const swiglu_batch *batch, size_t *bytes);
 swiglu_status swiglu_experts_run(const swiglu_experts *experts, const swiglu_batch *batch);
@@ -472,8 +530,6 @@ swiglu_status swiglu_experts_run(const swiglu_experts *experts, const swiglu_bat
 
 /* y = weight x + bias, on the same kernels and with the same promises. x is d_in wide and y d_out;
  * y may be x where they are equal. The other fields are as in swiglu_layer_desc. */
-typedef struct swiglu_linear swiglu_linear;
-
 typedef struct swiglu_linear_desc {
     size_t d_in, d_out;
     swiglu_matrix weight;
@@ -486,6 +542,7 @@ typedef struct swiglu_linear_desc {
     int threads;
     swiglu_parallel_for parallel_for;
     void *pool;
+    bool fast;
 } swiglu_linear_desc;
 
 swiglu_status swiglu_linear_bytes(const swiglu_linear_desc *desc, size_t *bytes);
@@ -494,6 +551,20 @@ swiglu_status swiglu_linear_workspace_bytes(const swiglu_linear *linear, const s
                                             size_t *bytes);
 swiglu_status swiglu_linear_run(const swiglu_linear *linear, const swiglu_batch *batch);
 void swiglu_linear_destroy(swiglu_linear *linear);
+
+/* Several linear layers on one input, such as Q, K and V. The call equals swiglu_linear_run for
+ * each, bit for bit, but normalises and rounds x once, and multiplies in one round of tasks. */
+typedef struct swiglu_linears {
+    swiglu_linear *const *layers; /* [count], of one d_in and with equal norms, if any */
+    size_t count;                 /* at most 16 */
+    float *const *y;              /* [count], in place of the batch's y. None may be x */
+    const size_t *y_strides;      /* optional: [count] */
+} swiglu_linears;
+
+/* The size query ignores `y` and `y_strides`. */
+swiglu_status swiglu_linears_workspace_bytes(const swiglu_linears *linears,
+                                             const swiglu_batch *batch, size_t *bytes);
+swiglu_status swiglu_linears_run(const swiglu_linears *linears, const swiglu_batch *batch);
 
 #ifdef __cplusplus
 }

@@ -12,7 +12,8 @@ set_target_properties(swiglu_infer PROPERTIES
   ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_include_directories(swiglu_infer
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE .)
-target_link_libraries(swiglu_infer PRIVATE m)
+find_package(Threads REQUIRED)
+target_link_libraries(swiglu_infer PRIVATE m Threads::Threads)
 target_compile_definitions(swiglu_infer PRIVATE _DEFAULT_SOURCE)
 
 # These come after a parent's flags, and so win over its -Ofast. The tiles need -O3 to stay in

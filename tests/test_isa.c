@@ -3,8 +3,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "targets/cpu.h"
 #include "support/support.h"
+#include "targets/cpu.h"
 
 typedef struct level {
     const char *name;

@@ -42,6 +42,7 @@ __attribute__((always_inline)) static inline format format_of(swiglu_type type) 
     case SWIGLU_Q4_K: return (format){"Q4_K", 256, 144, 148, WITH_MINIMUM, 4, 0};
     case SWIGLU_Q5_K: return (format){"Q5_K", 256, 176, 180, WITH_MINIMUM, 5, 0};
     case SWIGLU_Q6_K: return (format){"Q6_K", 256, 210, 210, HALF_SCALES, 6, 32};
+    default: break;
     }
     return (format){0};
 }
@@ -68,6 +69,8 @@ __attribute__((always_inline)) static inline format format_of(swiglu_type type) 
     LITERAL_CASE(SWIGLU_F32, body, __VA_ARGS__);                                                   \
     LITERAL_CASE(SWIGLU_F16, body, __VA_ARGS__);                                                   \
     LITERAL_CASE(SWIGLU_BF16, body, __VA_ARGS__)
+
+static inline bool is_quantised(const format *f) { return f->coding != NOT_CODED; }
 
 /* Blocks are 1, 32 or 256 long, so a shift divides. */
 static inline size_t blocks_in(const format *f, size_t columns) {

@@ -25,7 +25,7 @@ static swiglu_status describe_norm(const swiglu_layer_desc *desc, array_list *ar
 }
 
 static input_kind input_for(const swiglu_layer_desc *desc, const operand *matrix) {
-    if (desc->int8_activations && matrix->format.coding != NOT_CODED) return INT8_INPUT;
+    if (desc->int8_activations && is_quantised(&matrix->format)) return INT8_INPUT;
     if (!desc->bf16_activations || matrix->view.type != SWIGLU_BF16) return F32_INPUT;
     return swiglu_active_isa()->bf16 ? BF16_INPUT : BF16_IN_F32_INPUT;
 }
@@ -50,7 +50,7 @@ static swiglu_status describe_parts(const swiglu_layer_desc *desc, const char *f
             return BAD_ARGUMENT("%s.transposed needs `pack`", names.matrix);
         *matrix = operand_of(&view, matrix->rows, matrix->depth);
         matrix->input = input_for(desc, matrix);
-        any_quantised |= matrix->format.coding != NOT_CODED;
+        any_quantised |= is_quantised(&matrix->format);
         any_bf16 |= view.type == SWIGLU_BF16;
     }
     TRY(check_unset(desc->int8_activations && !any_quantised, "int8_activations",

@@ -53,7 +53,7 @@ static void fill_block(swiglu_type type, uint8_t *block, size_t bytes, float siz
         (void)frexpf(scale / 4, &exponent);
         block[0] = (uint8_t)(127 + exponent);
         break;
-    case SWIGLU_I8_GROUPED: break;
+    default: break;
     }
 }
 

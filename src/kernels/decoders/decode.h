@@ -47,6 +47,7 @@ static void decode(swiglu_type type, const uint8_t *strip, size_t depth, float *
     switch (type) {
         FLOAT_CASES(decode_as, strip, depth, to, ahead);
         QUANTISED_CASES(decode_as, strip, depth, to, ahead);
+    default: break;
     }
 }
 

@@ -47,6 +47,7 @@ static void pack(const strip_source *source, uint8_t *strip, prefetcher *ahead) 
     switch (source->type) {
         FLOAT_CASES(pack_as, *source, strip, ahead);
         QUANTISED_CASES(pack_as, *source, strip, ahead);
+    default: break;
     }
 }
 

@@ -51,6 +51,7 @@ static void multiply_float(const slice_product *product, prefetcher *ahead) {
     switch (product->type) {
         FLOAT_CASES(multiply_floats, *product, ahead);
         QUANTISED_CASES(multiply_coded, *product, ahead);
+    default: break;
     }
 }
 
@@ -58,6 +59,7 @@ static void multiply_rows(const row_product *product) {
     switch (product->weights.type) {
         FLOAT_CASES(multiply_rows_as, *product);
         QUANTISED_CASES(multiply_blocks, false, *product);
+    default: break;
     }
 }
 

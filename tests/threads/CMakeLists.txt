@@ -1,0 +1,1 @@
+swiglu_add_test(threads PER_ISA)
