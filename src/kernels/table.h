@@ -4,6 +4,7 @@
 #define SWIGLU_KERNELS_TABLE_H
 
 #include "formats/types.h"
+#include "kernels/activation.h"
 
 enum {
     /* A product works on a panel of this many rows. Its four strips are four streams from memory,
@@ -15,33 +16,6 @@ enum {
     SLICE = 256
 };
 
-typedef enum curve {
-    CURVE_SILU,
-    CURVE_SWISH,
-    CURVE_SIGMOID,
-    CURVE_GELU,
-    CURVE_GELU_TANH,
-    CURVE_RELU,
-    CURVE_IDENTITY
-} curve;
-
-/* swiglu_activation with nothing left to a default. */
-typedef struct activation {
-    curve curve;
-    float beta, gate_max, up_limit, up_offset;
-} activation;
-
-/* n values of hidden = act(gate) * up. Where up is null, hidden = act(gate). Each output may be
- * any input. */
-typedef struct gate_span {
-    size_t n;
-    const float *gate, *up;
-    float *hidden;    /* optional in backward */
-    float *activated; /* forward with up, optional: act(gate) */
-    const float *dhidden;
-    float *dgate, *dup; /* optional */
-} gate_span;
-
 /* Rows of floats. A stride of 0 repeats one row: a bias if it is read, column sums if written. */
 typedef struct row_copy {
     size_t rows, width;
@@ -50,13 +24,6 @@ typedef struct row_copy {
     float *to;
     size_t to_stride;
 } row_copy;
-
-/* Running totals of |value|. */
-typedef struct tally {
-    double sum;
-    float max;
-    size_t near_zero, non_finite;
-} tally;
 
 /* One token's BLOCK inputs, rounded to 8 bits for one coding of weights. */
 typedef struct int8_block {
