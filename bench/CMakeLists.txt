@@ -57,7 +57,6 @@ set_source_files_properties(machine.c PROPERTIES COMPILE_DEFINITIONS
 
 include(engines/peers.cmake)
 add_subdirectory(model)
-add_subdirectory(fuzz)
 
 if(SWIGLU_TESTS)
   add_subdirectory(tests)

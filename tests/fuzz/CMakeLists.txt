@@ -1,9 +1,4 @@
 # libFuzzer targets for the readers: -DSWIGLU_FUZZ=ON with Clang, then the target `fuzzers`.
-option(SWIGLU_FUZZ "Build the readers' fuzzers; needs Clang" OFF)
-if(NOT SWIGLU_FUZZ)
-  return()
-endif()
-
 set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 add_custom_target(fuzzers)
 foreach(format gguf safetensors)
@@ -22,6 +17,6 @@ foreach(format gguf safetensors)
   target_compile_definitions(${fuzzer} PRIVATE _GNU_SOURCE)
   target_compile_options(${fuzzer} PRIVATE -g ${sanitizers})
   target_link_options(${fuzzer} PRIVATE ${sanitizers})
-  target_link_libraries(${fuzzer} PRIVATE swiglu::infer PkgConfig::CJSON)
+  target_link_libraries(${fuzzer} PRIVATE swiglu::infer PkgConfig::READERS_JSON)
   add_dependencies(fuzzers ${fuzzer})
 endforeach()
