@@ -7,13 +7,23 @@
 #include "base/error.h"
 #include "base/fp_mode.h"
 #include "base/numbers.h"
+#include "base/pool.h"
 
-swiglu_status swiglu_make_team(int threads, swiglu_parallel_for parallel_for, void *pool,
-                               team *out) {
+swiglu_status swiglu_check_threads(int threads) {
     if (threads < 0) return BAD_ARGUMENT("threads is %d, which is negative", threads);
     if (threads > SWIGLU_MAX_THREADS)
         return FAIL(SWIGLU_ERROR_TOO_LARGE, "threads is %d, but the limit is %d", threads,
                     SWIGLU_MAX_THREADS);
+    return SWIGLU_OK;
+}
+
+swiglu_status swiglu_make_team(int threads, swiglu_parallel_for parallel_for, void *pool,
+                               team *out) {
+    TRY(swiglu_check_threads(threads));
+    if (parallel_for == swiglu_pool_run) {
+        if (!pool) return BAD_ARGUMENT("parallel_for is swiglu_pool_run, but pool is null");
+        if (threads == 0) threads = (int)swiglu_pool_threads(pool);
+    }
     if (parallel_for && threads == 0) return BAD_ARGUMENT("parallel_for needs threads to be set");
     if (pool && !parallel_for) return BAD_ARGUMENT("pool is set, but parallel_for is null");
 #ifdef _OPENMP

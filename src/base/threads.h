@@ -12,6 +12,8 @@ typedef struct team {
     void *pool;
 } team;
 
+swiglu_status swiglu_check_threads(int threads);
+
 /* Checks the three thread fields that public structs share. */
 swiglu_status swiglu_make_team(int threads, swiglu_parallel_for parallel_for, void *pool,
                                team *out);

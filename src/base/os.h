@@ -1,0 +1,54 @@
+/* All that threading needs from the operating system. A port changes os.c, and the two types here.
+ */
+#ifndef SWIGLU_BASE_OS_H
+#define SWIGLU_BASE_OS_H
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef pthread_t os_thread;
+
+/* Not a condition variable: signalling one can wait for a thread that has lost its CPU. */
+typedef sem_t os_semaphore;
+
+/* A bit for each CPU. It is empty where the OS does not say which CPUs a thread may use. */
+enum { CPU_MASK_WORDS = 128 };
+typedef struct cpu_mask {
+    unsigned long words[CPU_MASK_WORDS];
+} cpu_mask;
+
+/* The thread takes no signal meant for the process. It runs on `cpus`, or if that is null, where
+ * its creator may. Returns 0, or an errno value. */
+int swiglu_os_start_thread(os_thread *thread, void *(*body)(void *), void *arg,
+                           const cpu_mask *cpus);
+void swiglu_os_join_thread(os_thread thread);
+
+void swiglu_os_open_semaphore(os_semaphore *semaphore);
+void swiglu_os_close_semaphore(os_semaphore *semaphore);
+void swiglu_os_sleep_on(os_semaphore *semaphore);
+void swiglu_os_wake_one(os_semaphore *semaphore);
+
+/* Since some fixed moment. */
+uint64_t swiglu_os_nanoseconds(void);
+
+/* Add the CPUs that the calling thread may use, or that any thread of the process may. */
+void swiglu_os_add_thread_cpus(cpu_mask *cpus);
+void swiglu_os_add_process_cpus(cpu_mask *cpus);
+
+/* An empty mask counts as all of the machine's CPUs. */
+size_t swiglu_os_count_cpus(const cpu_mask *cpus);
+
+/* How many CPUs' time the process's container allows, rounded up, or SIZE_MAX. It is read once. */
+size_t swiglu_os_cpu_quota(void);
+
+/* Changes in a forked child. */
+unsigned swiglu_os_fork_count(void);
+
+/* Whether this is a forked child whose parent may have had other threads. They are gone, but a
+ * runtime that started them does not know it. */
+bool swiglu_os_lost_threads(void);
+
+#endif
