@@ -7,7 +7,7 @@ add_library(bench_core STATIC
 set_target_properties(bench_core PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(bench_core PUBLIC .)
 target_compile_definitions(bench_core PUBLIC _GNU_SOURCE BENCH_HAS_BLAS=$<BOOL:${SWIGLU_BLAS}>)
-target_link_libraries(bench_core PUBLIC swiglu::infer m)
+target_link_libraries(bench_core PUBLIC common)
 if(SWIGLU_OPENMP)
   find_package(OpenMP REQUIRED COMPONENTS C)
   target_link_libraries(bench_core PUBLIC OpenMP::OpenMP_C)
@@ -46,11 +46,11 @@ target_link_libraries(bench_pytorch PRIVATE bench_steps)
 target_link_options(bench_pytorch PRIVATE
   LINKER:-u,step_error,-u,sample_f32_peak,-u,swiglu_silu)
 
+file(GLOB suites CONFIGURE_DEPENDS suites/*.c)
 add_executable(swiglu-bench
   machine.c main.c names.c options.c rows.c
   engines/engines.c engines/library.c engines/openblas.c engines/trial.c engines/workload.c
-  suites/inference.c suites/kernels.c suites/layer.c suites/memory.c suites/threads.c
-  suites/training.c training/heat.c)
+  ${suites} training/heat.c)
 target_link_libraries(swiglu-bench PRIVATE bench_steps)
 set_source_files_properties(machine.c PROPERTIES COMPILE_DEFINITIONS
   "BENCH_COMPILER=\"${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}\"")

@@ -5,30 +5,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
-
-static double activate(const swiglu_activation *activation, double g) {
-    switch (activation->function) {
-    case SWIGLU_SIGMOID: return sigmoid(g);
-    case SWIGLU_GELU: return g * erfc(-g / sqrt(2)) / 2;
-    case SWIGLU_GELU_TANH: return g * sigmoid(2 * sqrt(2 / M_PI) * (g + 0.044715 * g * g * g));
-    case SWIGLU_RELU: return fmax(g, 0);
-    default: return g * sigmoid(activation->beta != 0 ? activation->beta * g : g);
-    }
-}
-
-double reference_hidden(const swiglu_activation *activation, double gate, double up) {
-    double gate_max = activation->gate_max, up_limit = activation->up_limit;
-    if (gate_max != 0) gate = fmin(gate, gate_max);
-    if (up_limit != 0) up = fmax(-up_limit, fmin(up, up_limit));
-    return activate(activation, gate) * (up + activation->up_offset);
-}
-
-double reference_slope(const swiglu_activation *activation, double gate) {
-    const double step = 1e-5;
-    return (activate(activation, gate + step) - activate(activation, gate - step)) / (2 * step);
-}
-
 /* Several sums side by side, or the wait for each addition would be most of the set-up time. */
 static double dot(size_t n, const float *weights, const double *x) {
     enum { LANES = 8 };
@@ -86,7 +62,7 @@ void reference_forward(const swiglu_config *config, const swiglu_layer_desc *des
                        : reference_product(&desc->gate, d_hidden, d_model, tokens, input);
     for (size_t i = 0; i < tokens * d_hidden; i++)
         hidden[i] = gate ? reference_hidden(&config->activation, gate[i], hidden[i])
-                         : reference_hidden(&config->activation, hidden[i], 1);
+                         : reference_activation(&config->activation, hidden[i]);
     double *output = reference_product(&desc->down, d_model, d_hidden, tokens, hidden);
     for (size_t i = 0; i < tokens * d_model; i++) y[i] = output[i];
     free(output);

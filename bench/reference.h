@@ -2,18 +2,12 @@
 #ifndef BENCH_REFERENCE_H
 #define BENCH_REFERENCE_H
 
-#include <swiglu.h>
+#include "common/formulas.h"
 
 /* For gated and plain layers with any activation, biases, types and strides. Of `desc` it reads
  * only the three matrices. x and y are dense [tokens, d_model]. */
 void reference_forward(const swiglu_config *config, const swiglu_layer_desc *desc, size_t tokens,
                        const float *x, double *y);
-
-/* hidden from one gate and one up value; a plain layer's is reference_hidden(a, up, 1). */
-double reference_hidden(const swiglu_activation *activation, double gate, double up);
-
-/* The derivative of the activation's function, by a central difference. */
-double reference_slope(const swiglu_activation *activation, double gate);
 
 /* These return new arrays: [tokens, rows] of matrix x + bias, and the values as doubles. */
 double *reference_product(const swiglu_matrix *matrix, size_t rows, size_t columns, size_t tokens,

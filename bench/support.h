@@ -2,6 +2,8 @@
 #ifndef BENCH_SUPPORT_H
 #define BENCH_SUPPORT_H
 
+#include "common/splitmix.h"
+
 #include <swiglu.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
@@ -27,9 +29,6 @@ void run_on_threads(int threads, swiglu_task task, void *arg);
 
 /* Seconds on a monotonic clock. */
 double now(void);
-
-/* SplitMix64. */
-uint64_t next_random(uint64_t *state);
 
 static inline size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 

@@ -1,5 +1,6 @@
 #include "synthetic.h"
 
+#include "common/blocks.h"
 #include "support.h"
 
 #include <math.h>
@@ -32,82 +33,38 @@ float *synthetic_tokens(size_t tokens, size_t width, uint64_t seed) {
     return values;
 }
 
-static void put_f16(uint8_t *place, float value) {
-    uint16_t half = 0;
-    swiglu_f32_to_f16(1, &value, &half);
-    memcpy(place, &half, sizeof half);
-}
-
-/* Gives each sub-block a minimum equal to its scale, so that dmin / d centres them all. */
-static void match_minimums(uint8_t scales[12]) {
-    for (int i = 0; i < 4; i++) {
-        scales[4 + i] = scales[i];
-        scales[8 + i] = (uint8_t)((scales[8 + i] & 15) * 17);
-    }
-}
-
 /* Quantisers never make -128, and some peers rely on that. */
 static void avoid_lowest(uint8_t *values, size_t n) {
     for (size_t i = 0; i < n; i++) values[i] = values[i] == 0x80 ? 0 : values[i];
 }
 
-/* Turns random bytes into a block whose weights have mean 0 and about this root mean square.
- * Each divisor is the root mean square of the block's random integers. */
-static void shape_block(swiglu_type type, uint8_t *block, float rms) {
-    float either_sign = block[0] & 1 ? rms : -rms;
-    bool five_bits = type == SWIGLU_Q5_0 || type == SWIGLU_Q5_1 || type == SWIGLU_Q5_K;
-    float middle = five_bits ? 15.5F : 7.5F, spread = five_bits ? 9.2F : 4.6F;
-    switch (type) {
-    case SWIGLU_Q4_0:
-    case SWIGLU_Q5_0: put_f16(block, either_sign / spread); break;
-    case SWIGLU_Q4_1:
-    case SWIGLU_Q5_1:
-        put_f16(block, rms / spread);
-        put_f16(block + 2, -middle * rms / spread);
-        break;
-    case SWIGLU_Q4_K:
-    case SWIGLU_Q5_K:
-        put_f16(block, rms / (36.5F * spread));
-        put_f16(block + 2, middle * rms / (36.5F * spread));
-        match_minimums(block + 4);
-        break;
-    case SWIGLU_Q6_K: put_f16(block + 208, either_sign / (74 * 18.5F)); break;
-    case SWIGLU_Q8_0:
-        put_f16(block, rms / 74);
-        avoid_lowest(block + 2, 32);
-        break;
-    case SWIGLU_MXFP4: block[0] = (uint8_t)(127 + lroundf(log2f(rms / 2.9F))); break;
-    default: die("cannot make up weights of type %s", swiglu_describe_type(type).name);
-    }
+/* Box and Muller's. How well float weights compress depends on their tails, so these are exact. */
+static float next_gaussian(uint64_t *random) {
+    float radius = sqrtf(-2 * logf(0.5F - next_uniform(random, 0.5F)));
+    return radius * cosf(next_uniform(random, (float)M_PI));
 }
 
-static void fill_floats(swiglu_type type, void *pool, size_t n, float rms, uint64_t seed) {
-    float *values = allocate(n, sizeof *values);
-    fill_random(n, values, rms, seed);
-    if (type == SWIGLU_F16)
-        swiglu_f32_to_f16(n, values, pool);
-    else if (type == SWIGLU_BF16)
-        swiglu_f32_to_bf16(n, values, pool);
-    else
-        memcpy(pool, values, n * sizeof *values);
-    free(values);
+static float rounded_to_bf16(float value) {
+    uint16_t half = 0;
+    swiglu_f32_to_bf16(1, &value, &half);
+    swiglu_bf16_to_f32(1, &half, &value);
+    return value;
 }
 
-static uint8_t *new_pool(swiglu_type type, size_t blocks, float rms, uint64_t seed) {
-    swiglu_type_info info = swiglu_describe_type(type);
-    uint8_t *pool = allocate(blocks, info.block_bytes);
-    if (type == SWIGLU_F32 || type == SWIGLU_F16 || type == SWIGLU_BF16) {
-        fill_floats(type, pool, blocks, rms, seed);
-        return pool;
-    }
-    for (size_t i = 0; i < blocks * info.block_bytes; i++) pool[i] = (uint8_t)next_random(&seed);
-    if (type == SWIGLU_I8_GROUPED) {
-        avoid_lowest(pool, blocks * info.block_bytes);
-        return pool;
-    }
-    for (size_t i = 0; i < blocks; i++) {
-        float variation = 0.75F + (float)(next_random(&seed) % 512) / 1024;
-        shape_block(type, pool + i * info.block_bytes, rms * variation);
+static uint8_t *new_pool(swiglu_type type, size_t blocks, float rms, bool bf16_values,
+                         uint64_t seed) {
+    size_t bytes = swiglu_describe_type(type).block_bytes;
+    uint8_t *pool = allocate(blocks, bytes);
+    for (uint8_t *block = pool; block < pool + blocks * bytes; block += bytes) {
+        if (is_quantised(type)) {
+            make_block(type, block, rms, &seed);
+            if (type == SWIGLU_Q8_0 || type == SWIGLU_I8_GROUPED)
+                avoid_lowest(block + bytes - 32, 32);
+        } else {
+            float value = rms * next_gaussian(&seed);
+            put_float(type, block,
+                      bf16_values || type == SWIGLU_BF16 ? rounded_to_bf16(value) : value);
+        }
     }
     return pool;
 }
@@ -120,12 +77,18 @@ static float *new_group_scales(size_t count, float rms, uint64_t seed) {
 }
 
 swiglu_matrix synthetic_matrix(swiglu_type type, size_t rows, size_t columns, uint64_t seed) {
+    return synthetic_weights(type, rows, columns, false, seed);
+}
+
+swiglu_matrix synthetic_weights(swiglu_type type, size_t rows, size_t columns, bool bf16_values,
+                                uint64_t seed) {
     size_t row_bytes = 0, block_bytes = swiglu_describe_type(type).block_bytes;
     require(swiglu_row_bytes(type, columns, &row_bytes));
     float rms = 1 / sqrtf((float)columns);
     uint8_t *data = allocate_resident(rows, row_bytes);
     size_t starts = smaller(WINDOW_STARTS, 16 * rows);
-    uint8_t *pool = new_pool(type, starts + row_bytes / block_bytes, rms, next_random(&seed));
+    uint8_t *pool =
+        new_pool(type, starts + row_bytes / block_bytes, rms, bf16_values, next_random(&seed));
     for (size_t row = 0; row < rows; row++)
         memcpy(data + row * row_bytes, pool + next_random(&seed) % starts * block_bytes, row_bytes);
     free(pool);

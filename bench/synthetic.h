@@ -16,7 +16,11 @@ void fill_random(size_t n, float *values, float stddev, uint64_t seed);
 /* New [tokens, width] values of unit variance, with at least DISTINCT_TOKENS rows. */
 float *synthetic_tokens(size_t tokens, size_t width, uint64_t seed);
 
-/* A new dense matrix of random valid blocks, scaled to keep a token's variance near 1. */
+/* A new dense matrix of random valid blocks or Gaussian floats, scaled to keep a token's variance
+ * near 1. With `bf16_values`, floats are rounded to bf16 first, as in a converted checkpoint. */
+swiglu_matrix synthetic_weights(swiglu_type type, size_t rows, size_t columns, bool bf16_values,
+                                uint64_t seed);
+/* The same at full precision. */
 swiglu_matrix synthetic_matrix(swiglu_type type, size_t rows, size_t columns, uint64_t seed);
 void free_matrix(const swiglu_matrix *matrix);
 

@@ -1,5 +1,6 @@
 /* Prints a digest of each of many packed layers' outputs. Every SIMD instruction set, on either
- * architecture, must print the same lines. */
+ * architecture, must print the same lines. Those of the first release come first, and their inputs
+ * never change. */
 #include <inttypes.h>
 
 #include "support/cases.h"
@@ -54,21 +55,49 @@ static void print_experts(bool int8) {
     release_guarded();
 }
 
-int main(void) {
-    for (size_t t = 0; t < TYPES; t++)
-        for (size_t m = 1; m < modes_for(types[t]); m += 2) {
-            const layer_case c = uniform_layer(types[t], 131, 290, mode_number(m));
-            print_layer(type_name(types[t]), m, &c);
-        }
+static void print_type(swiglu_type type) {
+    for (size_t m = 1; m < modes_for(type); m += 2) {
+        const layer_case c = uniform_layer(type, 131, 290, mode_number(m));
+        print_layer(type_name(type), m, &c);
+    }
+}
+
+static bool type_came_first(swiglu_type type) {
+    return type <= SWIGLU_Q8_0 || (type >= SWIGLU_Q4_K && type <= SWIGLU_Q6_K) ||
+           type == SWIGLU_BF16 || type == SWIGLU_MXFP4 || type == SWIGLU_I8_GROUPED;
+}
+
+static bool activation_came_first(const swiglu_activation *activation) {
+    return activation->function <= SWIGLU_RELU && activation->function_max == 0;
+}
+
+static void print_activations(const char *name, bool first) {
     for (swiglu_form form = 0; form <= SWIGLU_GATED_UNIT; form++)
-        for (size_t i = 0; i < 2 * activations_for(form); i++) {
+        for (size_t i = 0, variant = 100 * (size_t)form; i < 2 * activations_for(form); i++) {
+            if (activation_came_first(&activations[i / 2]) != first) continue;
             layer_case c = uniform_layer(SWIGLU_F32, 37, 150, (layer_mode){.pack = true});
             c.config.form = form;
             c.config.activation = activations[i / 2];
             c.normalize = c.style.bias = i % 2;
-            print_layer("activation", 100 * form + i, &c);
+            print_layer(name, variant++, &c);
         }
-    print_experts(false);
-    print_experts(true);
+}
+
+int main(void) {
+    for (size_t t = 0; t < TYPES; t++)
+        if (type_came_first(types[t])) print_type(types[t]);
+    print_activations("activation", true);
+    if (is_supported(SWIGLU_Q5_1)) {
+        print_experts(false);
+        print_experts(true);
+    }
+
+    /* From here on each has its own seed, so that one more changes no other line. */
+    for (size_t t = 0; t < TYPES; t++) {
+        seed_random(types[t]);
+        if (!type_came_first(types[t])) print_type(types[t]);
+    }
+    seed_random(0);
+    print_activations("later-activation", false);
     return 0;
 }

@@ -1,18 +1,58 @@
 /* The other tests take their reference weights from swiglu_decode, so it is checked on its own. */
 #include "support/cases.h"
 
-TEST(blocks_decode_to_the_bits_of_gguf_py) {
-    enum { ROWS = 2, COLUMNS = 512 };
+enum { SHOWN = 256 };
+
+/* make_blocks.py draws the same bytes and factors, and checks that they reach every entry of every
+ * codebook. The values in the fixture are there to show where a decoder goes wrong. */
+static void check_against_gguf_py(swiglu_type type, uint64_t expected, const float *shown) {
+    enum { ROWS = 32, COLUMNS = 8192 };
+    describe_case("%s", type_name(type));
+    seed_random(type);
+    const swiglu_matrix matrix = {.data = random_bytes(ROWS * row_bytes(type, COLUMNS)),
+                                  .type = type};
+    float *values = guarded_floats(ROWS * COLUMNS);
+    assert_ok(swiglu_decode(&matrix, ROWS, COLUMNS, values));
+    const bool quantised = is_quantised(type);
+    uint64_t digest = 0;
+    for (size_t i = 0; i < ROWS * COLUMNS; i++) {
+        if (isnan(values[i]) || (quantised && isinf(values[i]))) values[i] = float_of(0x7FC00000);
+        digest += bits_of(values[i]) * (random_bits() | 1);
+    }
+    assert_same_bits(values, shown, SHOWN);
+    assert_that(digest == expected, "a value after the first %d is not gguf-py's", SHOWN);
+}
+
+TEST(any_bytes_decode_to_the_bits_of_gguf_py) {
     FILE *fixture = open_fixture("blocks");
-    for (size_t t = FLOAT_TYPES; types[t] != SWIGLU_I8_GROUPED; t++) {
-        describe_case("%s", type_name(types[t]));
-        const swiglu_matrix matrix = {
-            .data = next_bytes(fixture, ROWS * row_bytes(types[t], COLUMNS)), .type = types[t]};
-        float *values = guarded_floats(ROWS * COLUMNS);
-        assert_ok(swiglu_decode(&matrix, ROWS, COLUMNS, values));
-        assert_same_bits(values, next_floats(fixture, ROWS * COLUMNS), ROWS * COLUMNS);
+    size_t checked = 0;
+    for (size_t i = 0; i < KNOWN_TYPES - 1; i++) {
+        const swiglu_type type = *(uint32_t *)next_bytes(fixture, sizeof(uint32_t));
+        const uint64_t digest = *(uint64_t *)next_bytes(fixture, sizeof digest);
+        const float *shown = next_floats(fixture, SHOWN);
+        if (is_supported(type)) check_against_gguf_py(type, digest, shown);
+        checked += is_supported(type);
+        release_guarded();
     }
     close_fixture(fixture);
+    assert_int_equal(checked + is_supported(SWIGLU_I8_GROUPED), TYPES);
+}
+
+TEST(the_tests_know_every_supported_type) {
+    size_t supported = 0;
+    for (int id = 0; id < 2 * SWIGLU_I8_GROUPED; id++) supported += is_supported((swiglu_type)id);
+    assert_int_equal(supported, TYPES);
+}
+
+/* A scale in the wrong place would make the weights huge, tiny or all alike. */
+TEST(random_blocks_have_the_size_asked_for) {
+    enum { ROWS = 16, COLUMNS = 512 };
+    for (size_t t = 0; t < TYPES; t++) {
+        describe_case("%s", type_name(types[t]));
+        const swiglu_matrix matrix = random_matrix(types[t], ROWS, COLUMNS, (matrix_style){0});
+        const table weight = decoded(&matrix, ROWS, COLUMNS, false).weight;
+        assert_near(sqrt(dot(weight.at, weight.at, ROWS * COLUMNS).value / ROWS), 1.5, 0.4);
+    }
 }
 
 TEST(floats_decode_as_they_convert) {
@@ -51,7 +91,8 @@ TEST(grouped_int8_is_value_times_scale) {
 TEST(a_strided_matrix_decodes_as_its_rows_do) {
     enum { ROWS = 3, COLUMNS = 256 };
     float *values = guarded_floats(ROWS * COLUMNS), *alone = guarded_floats(COLUMNS);
-    for (size_t t = 0; types[t] != SWIGLU_I8_GROUPED; t++) {
+    for (size_t t = 0; t < TYPES; t++) {
+        if (types[t] == SWIGLU_I8_GROUPED) continue;
         describe_case("%s", type_name(types[t]));
         const swiglu_matrix matrix =
             random_matrix(types[t], ROWS, COLUMNS, (matrix_style){.padding = 3});
@@ -77,8 +118,9 @@ TEST(transposed_floats_decode_to_out_by_in) {
 }
 
 int main(void) {
-    return RUN_TESTS(CASE(blocks_decode_to_the_bits_of_gguf_py),
-                     CASE(floats_decode_as_they_convert), CASE(grouped_int8_is_value_times_scale),
-                     CASE(a_strided_matrix_decodes_as_its_rows_do),
-                     CASE(transposed_floats_decode_to_out_by_in));
+    return RUN_TESTS(
+        CASE(any_bytes_decode_to_the_bits_of_gguf_py), CASE(the_tests_know_every_supported_type),
+        CASE(random_blocks_have_the_size_asked_for), CASE(floats_decode_as_they_convert),
+        CASE(grouped_int8_is_value_times_scale), CASE(a_strided_matrix_decodes_as_its_rows_do),
+        CASE(transposed_floats_decode_to_out_by_in));
 }

@@ -63,7 +63,7 @@ static void check_matrices(call_type call, const problem valid) {
     REFUSED(p.desc.gate.data = NULL, ARGUMENT, "gate null");
     REFUSED(p.desc.up.data = NULL, ARGUMENT, "up null");
     REFUSED(p.desc.down.data = NULL, ARGUMENT, "down null");
-    REFUSED(p.desc.gate.type = (swiglu_type)10, UNSUPPORTED, "gate Q2_K 10");
+    REFUSED(p.desc.gate.type = (swiglu_type)15, UNSUPPORTED, "gate Q8_K 15");
     REFUSED(p.desc.up.type = (swiglu_type)777, UNSUPPORTED, "up 777");
     REFUSED((p.desc.gate.type = SWIGLU_Q4_K, p.config.d_model = 14464), ARGUMENT,
             "gate Q4_K 14464 256");

@@ -32,6 +32,8 @@ static size_t random_tokens(size_t weights) {
     return tokens * weights > MOST_PRODUCTS ? 1 + MOST_PRODUCTS / weights : tokens;
 }
 
+static swiglu_type random_type(void) { return types[random_below(TYPES)]; }
+
 static size_t random_padding(void) { return random_flag() ? 0 : 1 + random_below(17); }
 
 static swiglu_config random_config(void) {
@@ -84,9 +86,9 @@ static void check_random_training(void) {
 static void check_random_layer(void) {
     layer_case c = {.config = random_config()};
     const uint64_t flags = random_bits();
-    c.up = PICK(types);
-    c.gate = c.config.form == SWIGLU_PLAIN || flags & 1 ? c.up : PICK(types);
-    c.down = c.config.form == SWIGLU_GATED_UNIT ? SWIGLU_F32 : PICK(types);
+    c.up = random_type();
+    c.gate = c.config.form == SWIGLU_PLAIN || flags & 1 ? c.up : random_type();
+    c.down = c.config.form == SWIGLU_GATED_UNIT ? SWIGLU_F32 : random_type();
     c.config.d_model = whole_blocks(c.gate, whole_blocks(c.up, c.config.d_model));
     c.config.d_hidden = whole_blocks(c.down, c.config.d_hidden);
     c.mode.pack = flags & 2;
@@ -99,7 +101,7 @@ static void check_random_layer(void) {
 }
 
 static void check_random_linear(void) {
-    linear_case c = {.type = PICK(types)};
+    linear_case c = {.type = random_type()};
     const uint64_t flags = random_bits();
     c.d_in = whole_blocks(c.type, random_size());
     c.d_out = flags & 1 && flags & 2 ? c.d_in : random_size();

@@ -2,6 +2,7 @@
 #ifndef BENCH_ENGINE_H
 #define BENCH_ENGINE_H
 
+#include "common/blocks.h"
 #include "probes.h"
 
 #include <swiglu.h>
@@ -67,10 +68,6 @@ static inline const void *stack_matrix(const struct matrix_stack *stack, size_t 
     return (const char *)stack->first.data + index * stack->bytes;
 }
 
-static inline bool is_quantised(swiglu_type type) {
-    return type != SWIGLU_F32 && type != SWIGLU_F16 && type != SWIGLU_BF16;
-}
-
 static inline enum arithmetic narrowest_for_type(swiglu_type type) {
     if (is_quantised(type)) return IN_INT8;
     return type == SWIGLU_BF16 ? IN_BF16 : IN_F32;
@@ -85,14 +82,17 @@ static inline enum arithmetic narrowest_arithmetic(const struct workload *worklo
     return narrowest;
 }
 
-/* The layers that the peers' adapters take: SwiGLU proper, without biases, in GGUF's types. */
+/* The layers that the peers' adapters take: SwiGLU proper, in GGUF's types, with no bias or scale.
+ */
 static inline bool suits_peers(const struct workload *workload) {
-    for (int i = 0; i < MATRICES; i++)
-        if (workload->stacks[i].first.bias || workload->stacks[i].first.scales) return false;
+    for (int i = 0; i < MATRICES; i++) {
+        const swiglu_matrix *matrix = &workload->stacks[i].first;
+        if (matrix->bias || matrix->scales || matrix->scale != 0) return false;
+    }
     const swiglu_activation *activation = &workload->config.activation;
     return workload->config.form == SWIGLU_GATED && activation->function == SWIGLU_SWISH &&
            (activation->beta == 0 || activation->beta == 1) && activation->gate_max == 0 &&
-           activation->up_limit == 0 && activation->up_offset == 0;
+           activation->up_limit == 0 && activation->up_offset == 0 && activation->function_max == 0;
 }
 
 #endif

@@ -1,12 +1,11 @@
 add_library(test_support STATIC
   check.c estimate.c fixture.c guard.c inference_case.c matrices.c pool.c random.c reference.c
   training_case.c variants.c)
-target_include_directories(test_support PUBLIC ..)
 target_compile_definitions(test_support
   PUBLIC _DEFAULT_SOURCE $<$<BOOL:${SWIGLU_BLAS}>:TESTS_HAVE_BLAS>
   PRIVATE FIXTURE_DIRECTORY="${PROJECT_SOURCE_DIR}/tests/fixtures")
 target_compile_options(test_support PUBLIC -ffp-contract=off)
-target_link_libraries(test_support PUBLIC swiglu::infer PkgConfig::CMOCKA Threads::Threads m)
+target_link_libraries(test_support PUBLIC common PkgConfig::CMOCKA Threads::Threads)
 
 add_library(test_skip_missing_isa OBJECT skip_missing_isa.c)
 target_link_libraries(test_skip_missing_isa PRIVATE swiglu::infer)

@@ -2,59 +2,24 @@
 
 #include "cases.h"
 
+static swiglu_type_info described_or_skipped(swiglu_type type) {
+    if (!is_supported(type)) skip();
+    return swiglu_describe_type(type);
+}
+
 size_t row_bytes(swiglu_type type, size_t columns) {
     size_t bytes = 0;
+    (void)described_or_skipped(type);
     assert_ok(swiglu_row_bytes(type, columns, &bytes));
     return bytes;
 }
 
-size_t element_alignment(swiglu_type type) {
-    if (type == SWIGLU_F32) return sizeof(float);
-    return type == SWIGLU_MXFP4 || type == SWIGLU_I8_GROUPED ? 1 : sizeof(uint16_t);
-}
+size_t element_alignment(swiglu_type type) { return is_quantised(type) ? 1 : row_bytes(type, 1); }
 
 size_t whole_blocks(swiglu_type type, size_t columns) {
-    const size_t block = type == SWIGLU_I8_GROUPED ? 32 : swiglu_describe_type(type).block_length;
+    const size_t length = described_or_skipped(type).block_length;
+    const size_t block = type == SWIGLU_I8_GROUPED ? 32 : length;
     return (columns + block - 1) / block * block;
-}
-
-static float random_scale(float size) { return size * (1 + random_float(0.5f)); }
-
-static void put_f16(uint8_t *at, float value) {
-    uint16_t half = 0;
-    swiglu_f32_to_f16(1, &value, &half);
-    memcpy(at, &half, sizeof half);
-}
-
-/* A scale, and after it the offset that centres the values on zero. */
-static void put_scale_and_offset(uint8_t *at, float scale, float offset_over_scale) {
-    put_f16(at, scale);
-    put_f16(at + 2, scale * offset_over_scale);
-}
-
-/* The divisors are the root mean squares of each type's random integers. */
-static void fill_block(swiglu_type type, uint8_t *block, size_t bytes, float size) {
-    for (size_t i = 0; i < bytes; i++) block[i] = (uint8_t)random_bits();
-    const float scale = random_scale(random_flag() ? size : -size), value = random_float(2 * size);
-    int exponent = 0;
-    switch (type) {
-    case SWIGLU_F32: memcpy(block, &value, sizeof value); break;
-    case SWIGLU_F16: put_f16(block, value); break;
-    case SWIGLU_BF16: memcpy(block, (const uint8_t *)&value + 2, 2); break;
-    case SWIGLU_Q8_0: put_f16(block, scale / 74); break;
-    case SWIGLU_Q4_0: put_f16(block, scale / 4.6f); break;
-    case SWIGLU_Q5_0: put_f16(block, scale / 9.2f); break;
-    case SWIGLU_Q4_1: put_scale_and_offset(block, scale / 4.6f, -7.5f); break;
-    case SWIGLU_Q5_1: put_scale_and_offset(block, scale / 9.2f, -15.5f); break;
-    case SWIGLU_Q4_K: put_scale_and_offset(block, scale / 260, 7.5f); break;
-    case SWIGLU_Q5_K: put_scale_and_offset(block, scale / 530, 15.5f); break;
-    case SWIGLU_Q6_K: put_f16(block + 208, scale / 1370); break;
-    case SWIGLU_MXFP4:
-        (void)frexpf(scale / 4, &exponent);
-        block[0] = (uint8_t)(127 + exponent);
-        break;
-    default: break;
-    }
 }
 
 static void add_data(swiglu_matrix *matrix, size_t rows, size_t columns, size_t padding,
@@ -65,7 +30,7 @@ static void add_data(swiglu_matrix *matrix, size_t rows, size_t columns, size_t 
     uint8_t *data = guarded((rows - 1) * stride + dense);
     for (size_t r = 0; r < rows; r++)
         for (size_t at = 0; at < dense; at += block)
-            fill_block(matrix->type, data + r * stride + at, block, size);
+            random_block(matrix->type, data + r * stride + at, size);
     matrix->data = data;
     matrix->row_stride_bytes = padding ? stride : 0;
 }
@@ -98,7 +63,8 @@ projection decoded(const swiglu_matrix *matrix, size_t rows, size_t columns, boo
                                   .row_stride_bytes = matrix->row_stride_bytes,
                                   .scales = matrix->scales,
                                   .scales_stride = matrix->scales_stride,
-                                  .group_size = matrix->group_size};
+                                  .group_size = matrix->group_size,
+                                  .scale = matrix->scale};
     const size_t height = matrix->transposed ? columns : rows, width = rows * columns / height;
     float *values = temporary(rows * columns * sizeof(float));
     assert_ok(swiglu_decode(&stored, height, width, values));

@@ -1,4 +1,5 @@
-/* Random weight matrices of every type, in read-only guarded memory. */
+/* Random weight matrices of every type, in read-only guarded memory. A test that asks for a type
+ * that the build has dropped ends there, as skipped. */
 #ifndef TESTS_MATRICES_H
 #define TESTS_MATRICES_H
 

@@ -1,25 +1,32 @@
 #include "random.h"
 
+#include <string.h>
+
+#include "common/blocks.h"
+#include "common/splitmix.h"
 #include "guard.h"
 
 static uint64_t counter;
 
 void seed_random(uint64_t seed) { counter = seed << 32; }
 
-/* SplitMix64. */
-uint64_t random_bits(void) {
-    uint64_t bits = counter += 0x9e3779b97f4a7c15;
-    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
-    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-    return bits ^ (bits >> 31);
-}
+uint64_t random_bits(void) { return next_random(&counter); }
 
 size_t random_below(size_t limit) { return random_bits() % limit; }
 
 bool random_flag(void) { return random_bits() & 1; }
 
-float random_float(float amplitude) {
-    return amplitude * ((float)(random_bits() >> 40) * 0x1p-23f - 1);
+float random_float(float amplitude) { return next_uniform(&counter, amplitude); }
+
+void *random_bytes(size_t bytes) {
+    uint8_t *data = guarded(bytes);
+    for (size_t i = 0; i < bytes; i += 8)
+        memcpy(data + i, &(uint64_t){random_bits()}, bytes - i < 8 ? bytes - i : 8);
+    return data;
+}
+
+void random_block(swiglu_type type, uint8_t *block, float rms) {
+    make_block(type, block, rms, &counter);
 }
 
 float *random_floats(size_t n, float amplitude) { return random_rows(1, n, 0, amplitude); }

@@ -2,53 +2,6 @@
 
 #include <math.h>
 
-static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
-
-static double beta_of(const swiglu_activation *a) { return a->beta != 0 ? a->beta : 1; }
-
-static double normal_cdf(double g) { return erfc(-g * M_SQRT1_2) / 2; }
-
-/* (1 + tanh(z)) / 2 is sigmoid(2 z), which does not cancel in the left tail. */
-static double tanh_argument(double g) { return 2 * sqrt(M_2_PI) * (g + 0.044715 * g * g * g); }
-
-double reference_activation(const swiglu_activation *activation, double g) {
-    if (activation->gate_max != 0 && g > activation->gate_max) g = activation->gate_max;
-    switch (activation->function) {
-    case SWIGLU_SWISH: return g * sigmoid(beta_of(activation) * g);
-    case SWIGLU_SIGMOID: return sigmoid(g);
-    case SWIGLU_GELU: return g * normal_cdf(g);
-    case SWIGLU_GELU_TANH: return g * sigmoid(tanh_argument(g));
-    case SWIGLU_RELU: return g < 0 ? 0 : g;
-    }
-    return NAN;
-}
-
-/* The derivative of g sigmoid(z), given z and its derivative. */
-static double gated_slope(double g, double z, double dz) {
-    return sigmoid(z) * (1 + g * dz * sigmoid(-z));
-}
-
-double reference_slope(const swiglu_activation *activation, double g) {
-    if (activation->gate_max != 0 && g > activation->gate_max) return 0;
-    switch (activation->function) {
-    case SWIGLU_SWISH: return gated_slope(g, beta_of(activation) * g, beta_of(activation));
-    case SWIGLU_SIGMOID: return sigmoid(g) * sigmoid(-g);
-    case SWIGLU_GELU: return normal_cdf(g) + g * exp(-g * g / 2) / sqrt(2 * M_PI);
-    case SWIGLU_GELU_TANH:
-        return gated_slope(g, tanh_argument(g), 2 * sqrt(M_2_PI) * (1 + 3 * 0.044715 * g * g));
-    case SWIGLU_RELU: return g > 0;
-    }
-    return NAN;
-}
-
-static double up_factor(const swiglu_activation *a, double u) {
-    return (a->up_limit != 0 ? fmax(-a->up_limit, fmin(u, a->up_limit)) : u) + a->up_offset;
-}
-
-static double up_slope(const swiglu_activation *a, double u) {
-    return a->up_limit == 0 || fabs(u) <= a->up_limit;
-}
-
 /* Probes f at both ends of the input's tolerance, so that a kink within it widens the output's.
  * f itself may be off by a few roundings of its result or its input; the sweep bounds that. */
 static table mapped(double (*f)(const swiglu_activation *, double),
@@ -76,17 +29,17 @@ table reference_activate(const swiglu_activation *activation, table gate) {
 }
 
 table reference_gate(const swiglu_activation *activation, table gate, table up) {
-    return multiplied(reference_activate(activation, gate), mapped(up_factor, activation, up));
+    return multiplied(reference_activate(activation, gate), mapped(reference_up, activation, up));
 }
 
 table reference_dgate(const swiglu_activation *activation, table gate, table up, table dhidden) {
-    return multiplied(multiplied(dhidden, mapped(up_factor, activation, up)),
+    return multiplied(multiplied(dhidden, mapped(reference_up, activation, up)),
                       slopes(activation, gate));
 }
 
 table reference_dup(const swiglu_activation *activation, table gate, table up, table dhidden) {
     return multiplied(multiplied(dhidden, reference_activate(activation, gate)),
-                      mapped(up_slope, activation, up));
+                      mapped(reference_up_slope, activation, up));
 }
 
 table reference_rmsnorm(const swiglu_norm *norm, table x) {

@@ -2,11 +2,8 @@
 #ifndef TESTS_REFERENCE_H
 #define TESTS_REFERENCE_H
 
+#include "common/formulas.h"
 #include "estimate.h"
-
-/* function(min(g, gate_max)), and its derivative. */
-double reference_activation(const swiglu_activation *activation, double g);
-double reference_slope(const swiglu_activation *activation, double g);
 
 table reference_activate(const swiglu_activation *activation, table gate);
 table reference_gate(const swiglu_activation *activation, table gate, table up);

@@ -18,17 +18,20 @@ const swiglu_activation activations[ACTIVATIONS] = {
 
 const swiglu_activation gpt_oss = {.beta = 1.702f, .gate_max = 7, .up_limit = 7, .up_offset = 1};
 
-const swiglu_type types[TYPES] = {
-    SWIGLU_F32,  SWIGLU_F16,   SWIGLU_BF16,       SWIGLU_Q8_0, SWIGLU_Q4_0,
-    SWIGLU_Q4_1, SWIGLU_Q5_0,  SWIGLU_Q5_1,       SWIGLU_Q4_K, SWIGLU_Q5_K,
-    SWIGLU_Q6_K, SWIGLU_MXFP4, SWIGLU_I8_GROUPED,
-};
+swiglu_type types[KNOWN_TYPES];
+size_t FLOAT_TYPES, TYPES;
+
+__attribute__((constructor)) static void list_supported_types(void) {
+    for (size_t i = 0; i < KNOWN_TYPES; i++) {
+        if (!is_supported(known_type(i))) continue;
+        types[TYPES++] = known_type(i);
+        FLOAT_TYPES += !is_quantised(known_type(i));
+    }
+}
 
 const swiglu_gemm gemms[2] = {SWIGLU_GEMM_BUILTIN, SWIGLU_GEMM_BLAS};
 
-bool is_quantised(swiglu_type type) {
-    return type != SWIGLU_F32 && type != SWIGLU_F16 && type != SWIGLU_BF16;
-}
+bool is_supported(swiglu_type type) { return swiglu_describe_type(type).supported; }
 
 const char *type_name(swiglu_type type) { return swiglu_describe_type(type).name; }
 

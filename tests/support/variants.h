@@ -2,7 +2,7 @@
 #ifndef TESTS_VARIANTS_H
 #define TESTS_VARIANTS_H
 
-#include "swiglu.h"
+#include "common/blocks.h"
 
 /* The first PLAIN_ACTIVATIONS have no clamps, and so suit a plain layer. */
 enum { PLAIN_ACTIVATIONS = 6, ACTIVATIONS = 10 };
@@ -13,11 +13,12 @@ static inline size_t activations_for(swiglu_form form) {
     return form == SWIGLU_PLAIN ? PLAIN_ACTIVATIONS : ACTIVATIONS;
 }
 
-/* The first FLOAT_TYPES are not quantised. */
-enum { FLOAT_TYPES = 3, TYPES = 13 };
-extern const swiglu_type types[TYPES];
+/* The TYPES that this build supports, listed before main. The first FLOAT_TYPES are not quantised.
+ */
+extern swiglu_type types[KNOWN_TYPES];
+extern size_t FLOAT_TYPES, TYPES;
 
-bool is_quantised(swiglu_type type);
+bool is_supported(swiglu_type type);
 const char *type_name(swiglu_type type);
 
 static inline bool can_round(swiglu_type type) { return type == SWIGLU_BF16 || is_quantised(type); }
