@@ -55,6 +55,7 @@ target_link_libraries(swiglu-bench PRIVATE bench_steps)
 set_source_files_properties(machine.c PROPERTIES COMPILE_DEFINITIONS
   "BENCH_COMPILER=\"${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}\"")
 
+include(engines/earlier.cmake)
 include(engines/peers.cmake)
 add_subdirectory(model)
 

@@ -20,6 +20,9 @@ struct matrix_stack {
 struct workload {
     swiglu_config config;
     struct matrix_stack stacks[MATRICES];
+    /* Of the f32, f16 and bf16 weights: "bf16" if each is one, "full" if not, "quantised" if none.
+     */
+    const char *values;
     size_t copies;
     size_t experts; /* 1 for a dense layer */
     size_t active;  /* experts for each token; 0 for a dense layer */

@@ -17,10 +17,13 @@ static const struct engine_family *load_module(const char *path) {
 
 const struct engine_family *const *engine_families(void) {
     static const char *const modules[] = {BENCH_PEER_MODULES NULL};
-    static const struct engine_family *families[2 + COUNT_OF(modules)];
+    static const struct engine_family *families[3 + COUNT_OF(modules)];
     if (families[0]) return families;
     size_t count = 0;
     families[count++] = &library_family;
+#if BENCH_HAS_EARLIER
+    families[count++] = &earlier_family;
+#endif
     if (HAS_BLAS) families[count++] = &openblas_family;
     for (const char *const *path = modules; *path; path++) families[count++] = load_module(*path);
     return families;

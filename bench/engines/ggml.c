@@ -19,9 +19,11 @@ static void log_errors(enum ggml_log_level level, const char *text, void *unused
     if (level == GGML_LOG_LEVEL_ERROR) fputs(text, stderr);
 }
 
-bool adapter_accepts(const struct workload *workload) {
+const char *adapter_type_name(swiglu_type type) { return swiglu_describe_type(type).name; }
+
+bool adapter_accepts(const struct workload *workload, enum ggml_type type) {
     (void)workload;
-    return true;
+    return ggml_get_type_traits_cpu(type)->vec_dot != NULL;
 }
 
 void adapter_open(struct graph_layer *layer) {

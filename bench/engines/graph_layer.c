@@ -4,12 +4,33 @@
 #include "synthetic.h"
 
 #include <stdlib.h>
+#include <strings.h>
 
 #ifndef BENCH_IK
 #include <ggml-cpu.h>
 #endif
 
 static size_t tensors_bytes(size_t tensors) { return tensors * (ggml_tensor_overhead() + 64); }
+
+/* The peer's type of the same name and block, or GGML_TYPE_COUNT. Its ids need not be GGUF's. */
+static enum ggml_type peer_type(swiglu_type type) {
+    swiglu_type_info ours = swiglu_describe_type(type);
+    const char *name = adapter_type_name(type);
+    for (enum ggml_type id = 0; id < GGML_TYPE_COUNT; id++)
+        if (ggml_type_name(id) && !strcasecmp(ggml_type_name(id), name) &&
+            (size_t)ggml_blck_size(id) == ours.block_length &&
+            ggml_type_size(id) == ours.block_bytes)
+            return id;
+    return GGML_TYPE_COUNT;
+}
+
+static bool peer_takes(const struct workload *workload) {
+    for (int i = 0; i < MATRICES; i++) {
+        enum ggml_type type = peer_type(workload->stacks[i].first.type);
+        if (type == GGML_TYPE_COUNT || !adapter_accepts(workload, type)) return false;
+    }
+    return true;
+}
 
 static void repack(struct graph_layer *layer, struct packing *packing) {
     for (int i = 0; i < MATRICES; i++) {
@@ -23,7 +44,7 @@ static void repack(struct graph_layer *layer, struct packing *packing) {
 
 void *graph_layer_load(const struct engine *engine, const struct workload *workload,
                        struct packing *packing) {
-    if (!suits_peers(workload) || !adapter_accepts(workload)) return NULL;
+    if (!suits_peers(workload) || !peer_takes(workload)) return NULL;
     struct graph_layer *layer = allocate(1, sizeof *layer);
     layer->workload = workload;
     layer->plan = allocate(1, sizeof *layer->plan);
@@ -31,9 +52,9 @@ void *graph_layer_load(const struct engine *engine, const struct workload *workl
         (struct ggml_init_params){.mem_size = tensors_bytes(8 * MATRICES), .no_alloc = true});
     for (int i = 0; i < MATRICES; i++) {
         const struct matrix_stack *stack = &workload->stacks[i];
-        layer->weights[i] = ggml_new_tensor_3d(
-            layer->weights_context, (enum ggml_type)stack->first.type, (int64_t)stack->columns,
-            (int64_t)stack->rows, (int64_t)workload->experts);
+        layer->weights[i] = ggml_new_tensor_3d(layer->weights_context, peer_type(stack->first.type),
+                                               (int64_t)stack->columns, (int64_t)stack->rows,
+                                               (int64_t)workload->experts);
     }
     adapter_open(layer);
     if (!engine->packs) return layer;

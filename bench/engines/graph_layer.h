@@ -35,7 +35,8 @@ void graph_layer_unload(void *state);
 #define GRAPH_LAYER_CALLS graph_layer_load, graph_layer_prepare, graph_layer_run, graph_layer_unload
 
 /* The adapter's part. */
-bool adapter_accepts(const struct workload *workload);
+const char *adapter_type_name(swiglu_type type);
+bool adapter_accepts(const struct workload *workload, enum ggml_type type); /* of one matrix */
 void adapter_open(struct graph_layer *layer);
 void adapter_close(struct graph_layer *layer);
 

@@ -9,8 +9,13 @@
 int iqk_repacked_type(const tensor *weights);
 void iqk_repack_tensor(tensor *weights);
 
+const char *adapter_type_name(swiglu_type type) {
+    return type == SWIGLU_Q1_0 ? "q1_0_g128" : swiglu_describe_type(type).name;
+}
+
 /* On some other widths its float kernels give NaN, or abort. */
-bool adapter_accepts(const struct workload *workload) {
+bool adapter_accepts(const struct workload *workload, enum ggml_type type) {
+    (void)type;
     return workload->config.d_model % 32 == 0 && workload->config.d_hidden % 32 == 0;
 }
 

@@ -1,12 +1,27 @@
 /* The library's inference layer: borrowed or packed, in each arithmetic. */
 #include "engines/engines.h"
 
+#include "engines/build.h"
 #include "engines/workload.h"
 #include "support.h"
 
 #include <stdlib.h>
 
+static const struct build this_build = {swiglu_last_error,
+                                        swiglu_layer_bytes,
+                                        swiglu_layer_create,
+                                        swiglu_layer_workspace_bytes,
+                                        swiglu_layer_run,
+                                        swiglu_layer_destroy,
+                                        swiglu_experts_workspace_bytes,
+                                        swiglu_experts_run};
+
+static void require_of(const struct build *build, swiglu_status status) {
+    if (status != SWIGLU_OK) die("%s", build->last_error());
+}
+
 struct state {
+    const struct build *build;
     const struct workload *workload;
     swiglu_layer **layers; /* [copies, experts] */
     char *memory;
@@ -24,15 +39,18 @@ static swiglu_layer_desc describe_layer(const struct engine *engine,
     return desc;
 }
 
-static void *load(const struct engine *engine, const struct workload *workload,
-                  struct packing *packing) {
+static void *load_on(const struct build *build, const struct engine *engine,
+                     const struct workload *workload, struct packing *packing) {
     if (engine->arithmetic != IN_F32 && engine->arithmetic != narrowest_arithmetic(workload))
         return NULL;
     size_t count = workload->copies * workload->experts, bytes = 0;
     swiglu_layer_desc desc = describe_layer(engine, workload, 0);
-    require(swiglu_layer_bytes(&workload->config, &desc, &bytes));
+    swiglu_status status = build->layer_bytes(&workload->config, &desc, &bytes);
+    if (status != SWIGLU_OK && build != &this_build) return NULL;
+    require(status);
 
     struct state *state = allocate(1, sizeof *state);
+    state->build = build;
     state->workload = workload;
     state->layers = allocate(count, sizeof(swiglu_layer *));
     state->memory = allocate_resident(count, bytes);
@@ -41,15 +59,21 @@ static void *load(const struct engine *engine, const struct workload *workload,
         desc = describe_layer(engine, workload, i);
         desc.memory = state->memory + i * bytes;
         desc.memory_bytes = bytes;
-        require(swiglu_layer_create(&workload->config, &desc, &state->layers[i]));
+        require_of(build, build->layer_create(&workload->config, &desc, &state->layers[i]));
     }
     packing->seconds = (now() - start) / (double)workload->copies;
     packing->bytes = bytes * workload->experts;
     return state;
 }
 
+static void *load(const struct engine *engine, const struct workload *workload,
+                  struct packing *packing) {
+    return load_on(&this_build, engine, workload, packing);
+}
+
 static void prepare(void *arg, const struct job *job) {
     struct state *state = arg;
+    const struct build *build = state->build;
     const struct workload *workload = state->workload;
     free(state->batch.workspace);
     state->batch = (swiglu_batch){
@@ -60,36 +84,53 @@ static void prepare(void *arg, const struct job *job) {
                                       .chosen = job->chosen,
                                       .weights = job->weights};
     size_t bytes = 0;
-    require(workload->active
-                ? swiglu_experts_workspace_bytes(&state->experts, &state->batch, &bytes)
-                : swiglu_layer_workspace_bytes(state->layers[0], &state->batch, &bytes));
+    require_of(build, workload->active
+                          ? build->experts_workspace_bytes(&state->experts, &state->batch, &bytes)
+                          : build->layer_workspace_bytes(state->layers[0], &state->batch, &bytes));
     state->batch.workspace = allocate_resident(bytes, 1);
     state->batch.workspace_bytes = bytes;
 }
 
 static void run(void *arg, size_t copy) {
     struct state *state = arg;
+    const struct build *build = state->build;
     state->experts.layers = state->layers + copy * state->workload->experts;
     state->batch.threads = state->workload->threads;
-    require(state->workload->active ? swiglu_experts_run(&state->experts, &state->batch)
-                                    : swiglu_layer_run(state->layers[copy], &state->batch));
+    require_of(build, state->workload->active
+                          ? build->experts_run(&state->experts, &state->batch)
+                          : build->layer_run(state->layers[copy], &state->batch));
 }
 
 static void unload(void *arg) {
     struct state *state = arg;
     for (size_t i = 0; i < state->workload->copies * state->workload->experts; i++)
-        swiglu_layer_destroy(state->layers[i]);
+        state->build->layer_destroy(state->layers[i]);
     free(state->batch.workspace);
     free(state->memory);
     free(state->layers);
     free(state);
 }
 
-const struct engine_family library_family = {
-    .name = "swiglu",
-    .engines = {{"borrowed", false, IN_F32, load, prepare, run, unload},
-                {"borrowed-bf16", false, IN_BF16, load, prepare, run, unload},
-                {"borrowed-int8", false, IN_INT8, load, prepare, run, unload},
-                {"packed", true, IN_F32, load, prepare, run, unload},
-                {"packed-bf16", true, IN_BF16, load, prepare, run, unload},
-                {"packed-int8", true, IN_INT8, load, prepare, run, unload}}};
+#define ENGINES(prefix, load)                                                                      \
+    {                                                                                              \
+        {prefix "borrowed", false, IN_F32, load, prepare, run, unload},                            \
+            {prefix "borrowed-bf16", false, IN_BF16, load, prepare, run, unload},                  \
+            {prefix "borrowed-int8", false, IN_INT8, load, prepare, run, unload},                  \
+            {prefix "packed", true, IN_F32, load, prepare, run, unload},                           \
+            {prefix "packed-bf16", true, IN_BF16, load, prepare, run, unload}, {                   \
+            prefix "packed-int8", true, IN_INT8, load, prepare, run, unload                        \
+        }                                                                                          \
+    }
+
+const struct engine_family library_family = {.name = "swiglu", .engines = ENGINES("", load)};
+
+#if BENCH_HAS_EARLIER
+static void *load_earlier(const struct engine *engine, const struct workload *workload,
+                          struct packing *packing) {
+    return load_on(&earlier_build, engine, workload, packing);
+}
+
+const struct engine_family earlier_family = {.name = "earlier",
+                                             .describe = describe_earlier_build,
+                                             .engines = ENGINES(EARLIER_PREFIX, load_earlier)};
+#endif

@@ -6,6 +6,7 @@
 #include "synthetic.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static size_t scales_per_row(const struct matrix_stack *stack) {
@@ -39,6 +40,36 @@ static void copy_stack(struct matrix_stack *stack, size_t experts, size_t copies
     stack->first.row_stride_bytes = stack->first.scales_stride = 0;
 }
 
+static bool holds_only_bf16(const struct matrix_stack *stack, size_t experts) {
+    if (stack->first.type == SWIGLU_BF16) return true;
+    float *values = allocate(stack->columns, sizeof *values);
+    uint32_t all_bits = 0;
+    for (size_t row = 0; row < experts * stack->rows && !(all_bits & 0xFFFF); row++) {
+        swiglu_matrix view = matrix_from_row(&stack->first, row, stack->columns);
+        view.scale = 0;
+        require(swiglu_decode(&view, 1, stack->columns, values));
+        for (size_t i = 0; i < stack->columns; i++) {
+            uint32_t bits = 0;
+            memcpy(&bits, &values[i], sizeof bits);
+            all_bits |= bits;
+        }
+    }
+    free(values);
+    return !(all_bits & 0xFFFF);
+}
+
+static const char *kind_of_values(const struct workload *workload) {
+    const char *kind = "quantised";
+    for (int i = 0; i < MATRICES; i++) {
+        const struct matrix_stack *stack = &workload->stacks[i];
+        if (!stack->rows || is_quantised(stack->first.type)) continue;
+        if (stack->first.type == SWIGLU_F8_E4M3) continue;
+        if (!holds_only_bf16(stack, workload->experts)) return "full";
+        kind = "bf16";
+    }
+    return kind;
+}
+
 struct workload new_workload(const struct options *options, const swiglu_config *config,
                              const swiglu_layer_desc *desc, size_t experts, size_t active) {
     struct workload workload = {
@@ -49,6 +80,7 @@ struct workload new_workload(const struct options *options, const swiglu_config 
         .experts = experts,
         .active = active,
         .threads = options->threads};
+    workload.values = kind_of_values(&workload);
     workload.copies =
         copies_to_rotate(options->rotate_bytes, experts * workload_layer_bytes(&workload));
     for (int i = 0; i < MATRICES; i++)

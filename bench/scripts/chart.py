@@ -28,6 +28,8 @@ def best_speeds(rows: list[Row], weight_type: str, tokens: int) -> dict[str, flo
     """Tokens a second of each family's fastest contender."""
     speeds: dict[str, float] = {}
     for row in rows:
+        if row.get("earlier"):
+            continue
         if (row["type"], row["tokens"]) == (weight_type, tokens) and (row["peer"] or row["packed"]):
             family = row["contender"].split("-")[0] if row["peer"] else "swiglu"
             speeds[family] = max(speeds.get(family, 0), row["tokens_per_second"])

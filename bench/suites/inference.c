@@ -11,10 +11,13 @@
 #include <string.h>
 
 static const struct column columns[] = {TOKENS_COLUMN,
-                                        CONTENDER_COLUMN(13),
+                                        CONTENDER_COLUMN(BENCH_HAS_EARLIER ? 21 : 13),
                                         TIMING_COLUMNS,
                                         RATE_COLUMNS,
                                         {"speedup_over_best_peer", "vs peer", AS_RATIO, 0},
+#if BENCH_HAS_EARLIER
+                                        {"speedup_over_earlier", "vs earlier", AS_RATIO, 0},
+#endif
                                         ERROR_COLUMN,
                                         {"pack_ms", "pack ms", AS_NUMBER, 0},
                                         {0}};
@@ -28,13 +31,21 @@ struct cell {
     struct ceilings ceilings;
 };
 
+/* For an engine of the earlier build, the name of today's; else null. */
+static const char *twin_of(const struct engine *engine) {
+    size_t length = strlen(EARLIER_PREFIX);
+    return strncmp(engine->name, EARLIER_PREFIX, length) == 0 ? engine->name + length : NULL;
+}
+
 static size_t load_entrants(const struct options *options, struct trial *trial,
                             struct entrant *entrants) {
     size_t count = 0;
     for (const struct engine_family *const *family = engine_families(); *family; family++) {
-        bool is_peer = *family != &library_family;
         for (const struct engine *engine = (*family)->engines; engine->name; engine++) {
-            if (!is_selected(options, engine->name) && !(is_peer && is_selected(options, "peers")))
+            const char *twin = twin_of(engine);
+            bool is_peer = *family != &library_family && !twin;
+            if (!is_selected(options, twin ? twin : engine->name) &&
+                !(is_peer && is_selected(options, "peers")))
                 continue;
             report_progress("loading %s", engine->name);
             struct entrant *next = &entrants[count];
@@ -68,6 +79,15 @@ static void add_comparisons(cJSON *row, const struct cell *cell, double seconds)
                                 cell->timed[unpacked].seconds / seconds);
 }
 
+static void add_speedup_over_earlier(cJSON *row, const struct cell *cell, size_t index) {
+    for (size_t i = 0; i < cell->count; i++) {
+        const char *twin = twin_of(cell->entrants[i]->engine);
+        if (twin && !strcmp(twin, cell->entrants[index]->engine->name))
+            cJSON_AddNumberToObject(row, "speedup_over_earlier",
+                                    cell->timed[i].seconds / cell->timed[index].seconds);
+    }
+}
+
 static struct work work_of(const struct entrant *entrant) {
     const struct trial *trial = entrant->trial;
     const struct workload *workload = trial->workload;
@@ -88,17 +108,20 @@ static void report_entrant(const struct cell *cell, size_t index) {
     struct work work = work_of(entrant);
     cJSON *row = new_row(entrant->engine->name, &workload->config, tokens, workload->threads);
     cJSON_AddStringToObject(row, "type", workload_type_name(workload));
+    cJSON_AddStringToObject(row, "values", workload->values);
     if (workload->active) {
         cJSON_AddNumberToObject(row, "experts", (double)workload->experts);
         cJSON_AddNumberToObject(row, "active_experts", (double)workload->active);
     }
     cJSON_AddBoolToObject(row, "peer", entrant->is_peer);
+    cJSON_AddBoolToObject(row, "earlier", twin_of(entrant->engine) != NULL);
     cJSON_AddBoolToObject(row, "packed", entrant->engine->packs);
     cJSON_AddBoolToObject(row, "bf16_activations", work.arithmetic == IN_BF16);
     cJSON_AddBoolToObject(row, "int8_activations", work.arithmetic == IN_INT8);
     add_timing(row, &cell->timed[index]);
     add_rates(row, &cell->timed[index], tokens, work, cell->ceilings);
     add_comparisons(row, cell, cell->timed[index].seconds);
+    add_speedup_over_earlier(row, cell, index);
     cJSON_AddNumberToObject(row, "error", cell->errors[index]);
     cJSON_AddNumberToObject(row, "weight_bytes",
                             (double)(workload->experts * workload_layer_bytes(workload)));
@@ -116,7 +139,7 @@ static bool time_cell(const struct options *options, struct entrant *entrants, s
         const char *name = entrant->engine->name;
         double error = prepare_and_check(entrant);
         if (!check_error(name, error, entrant_tolerance(entrant))) {
-            all_right &= entrant->is_peer;
+            all_right &= entrant->is_peer || twin_of(entrant->engine);
             continue;
         }
         cell.entrants[cell.count] = entrant;
@@ -134,11 +157,15 @@ static bool time_cell(const struct options *options, struct entrant *entrants, s
 static void start_table(const struct workload *workload) {
     const char *type = workload_type_name(workload);
     size_t d_model = workload->config.d_model, d_hidden = workload->config.d_hidden;
+    const char *note = strcmp(workload->values, "bf16") == 0 && strcmp(type, "BF16") != 0
+                           ? " with bf16 values"
+                           : "";
     if (workload->active)
-        report_table("experts", columns, "Experts: %zu of %zu x %zu, %zu active, %s",
-                     workload->experts, d_model, d_hidden, workload->active, type);
+        report_table("experts", columns, "Experts: %zu of %zu x %zu, %zu active, %s%s",
+                     workload->experts, d_model, d_hidden, workload->active, type, note);
     else
-        report_table("inference", columns, "Inference: %zu x %zu, %s", d_model, d_hidden, type);
+        report_table("inference", columns, "Inference: %zu x %zu, %s%s", d_model, d_hidden, type,
+                     note);
 }
 
 /* Frees the workload. */
