@@ -134,7 +134,35 @@ TEST(gradients_match_finite_differences) {
         }
 }
 
+/* Equal terms all round the same way, which is the worst case. */
+TEST(biases_gradients_do_not_drift_over_a_long_batch) {
+    enum { LONG = 400 * 512 };
+    const swiglu_config config = {.d_model = 1, .d_hidden = 1, .gemm = SWIGLU_GEMM_BUILTIN};
+    const float one = 1;
+    const swiglu_weights weights = {&one, &one, &one, &one, &one, &one};
+    float *x = guarded_floats(LONG), *dy = guarded_floats(LONG), sums[2][3];
+    for (size_t i = 0; i < LONG; i++) x[i] = 0.3f, dy[i] = 0.1f;
+    for (size_t i = 0; i < 2; i++) {
+        const swiglu_grads grads = {
+            .dy = dy, .gate_bias = sums[i], .up_bias = sums[i] + 1, .down_bias = sums[i] + 2};
+        assert_ok(swiglu_backward(&config, &weights,
+                                  &(swiglu_batch){.tokens = i ? LONG : 1, .x = x}, &grads));
+    }
+    for (size_t i = 0; i < 3; i++) /* 16 terms are added in f32, and the end is rounded */
+        assert_near(sums[1][i] / (LONG * (double)sums[0][i]), 1, 10 * ROUNDOFF);
+}
+
+TEST(a_batch_long_enough_for_carries_matches_the_reference) {
+    check_training(&(training_case){.config = {.d_model = 2, .d_hidden = 3},
+                                    .tokens = 9 * 512,
+                                    .biases = ALL_THREE,
+                                    .accumulate = true,
+                                    .workspace = true});
+}
+
 int main(void) {
-    return RUN_TESTS(CASE(outputs_and_gradients_match_pytorch_autograd),
+    return RUN_TESTS(CASE(biases_gradients_do_not_drift_over_a_long_batch),
+                     CASE(a_batch_long_enough_for_carries_matches_the_reference),
+                     CASE(outputs_and_gradients_match_pytorch_autograd),
                      CASE(gradients_match_finite_differences));
 }

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/fp_mode.h"
 #include "base/numbers.h"
+#include "base/os.h"
 #include "base/pool.h"
 
 swiglu_status swiglu_check_threads(int threads) {
@@ -26,12 +27,13 @@ swiglu_status swiglu_make_team(int threads, swiglu_parallel_for parallel_for, vo
     }
     if (parallel_for && threads == 0) return BAD_ARGUMENT("parallel_for needs threads to be set");
     if (pool && !parallel_for) return BAD_ARGUMENT("pool is set, but parallel_for is null");
+    const bool by_default = threads == 0;
 #ifdef _OPENMP
-    if (threads == 0) threads = omp_get_max_threads();
+    if (by_default) threads = omp_get_max_threads();
 #else
     if (!parallel_for) threads = 1;
 #endif
-    *out = (team){min_size((size_t)threads, SWIGLU_MAX_THREADS), parallel_for, pool};
+    *out = (team){min_size((size_t)threads, SWIGLU_MAX_THREADS), parallel_for, pool, by_default};
     return SWIGLU_OK;
 }
 
@@ -47,22 +49,79 @@ static void run_in_kernel_mode(void *arg, size_t index) {
     fp_restore(callers);
 }
 
-static void run_on_openmp(size_t threads, size_t tasks, task *work) {
 #ifdef _OPENMP
-    /* More threads than CPUs would spin on each other's time. The team does not shrink to the
-     * number of tasks, because libgomp would end the spare threads and start them again. */
-    /* NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): the pragma reads it */
-    threads = min_size(threads, (size_t)omp_get_num_procs());
+
+/* Only the team can tell whether its threads are pinned apart or all share the caller's CPUs. */
+static size_t count_cpus_of_team(size_t threads, size_t callers_cpus) {
+    cpu_mask cpus = {0};
+    swiglu_os_add_process_cpus(&cpus);
+    threads = min_size(threads, swiglu_os_count_cpus(&cpus));
+    if (threads <= callers_cpus) return threads;
+    cpus = (cpu_mask){0};
 #pragma omp parallel num_threads((int)threads)
+    {
+        cpu_mask own = {0};
+        swiglu_os_add_thread_cpus(&own);
+        for (size_t i = 0; i < CPU_MASK_WORDS; i++) {
+#pragma omp atomic
+            cpus.words[i] |= own.words[i];
+        }
+    }
+    return min_size(threads, swiglu_os_count_cpus(&cpus));
+}
+
+/* More threads than CPUs would spin on each other's time. */
+static size_t threads_with_a_cpu(size_t threads) {
+    enum { LIFE_OVER_COST = 200 }; /* so that counting again takes half a percent of the time */
+    static _Thread_local struct {
+        size_t callers_cpus, threads, cpus;
+        uint64_t expiry;
+    } known;
+    const size_t callers_cpus = (size_t)omp_get_num_procs();
+    if (threads <= callers_cpus) return threads;
+    const uint64_t start = swiglu_os_nanoseconds();
+    if (callers_cpus != known.callers_cpus || threads > known.threads || start > known.expiry) {
+        known.callers_cpus = callers_cpus;
+        known.threads = threads;
+        known.cpus = count_cpus_of_team(threads, callers_cpus);
+        known.expiry = start + LIFE_OVER_COST * (swiglu_os_nanoseconds() - start);
+    }
+    return min_size(threads, known.cpus);
+}
+
+size_t swiglu_usable_threads(const team *workers) {
+    if (workers->parallel_for) return workers->size;
+    /* After a fork, libgomp waits for ever for the threads that its parent had. */
+    if (swiglu_os_lost_threads() || omp_get_active_level() >= omp_get_max_active_levels()) return 1;
+    return threads_with_a_cpu(
+        min_size(workers->size, workers->by_default ? swiglu_os_cpu_quota() : SIZE_MAX));
+}
+
+/* The team does not shrink to the number of tasks, because libgomp would end the spare threads and
+ * start them again. */
+static void run_on_openmp(const team *workers, size_t tasks, task *work) {
+    const int threads = (int)swiglu_usable_threads(workers);
+    if (threads == 1) {
+        run_in_kernel_mode(work, 0);
+        return;
+    }
+#pragma omp parallel num_threads(threads)
     {
         const size_t index = (size_t)omp_get_thread_num();
         if (index < tasks) run_in_kernel_mode(work, index);
     }
-#else
-    (void)threads, (void)tasks;
-    run_in_kernel_mode(work, 0);
-#endif
 }
+
+#else
+
+size_t swiglu_usable_threads(const team *workers) { return workers->size; }
+
+static void run_on_openmp(const team *workers, size_t tasks, task *work) {
+    (void)workers, (void)tasks;
+    run_in_kernel_mode(work, 0);
+}
+
+#endif
 
 void swiglu_run_tasks(const team *workers, size_t most, swiglu_task fn, void *arg) {
     task work = {fn, arg};
@@ -72,7 +131,7 @@ void swiglu_run_tasks(const team *workers, size_t most, swiglu_task fn, void *ar
     else if (workers->parallel_for)
         workers->parallel_for(workers->pool, tasks, run_in_kernel_mode, &work);
     else
-        run_on_openmp(workers->size, tasks, &work);
+        run_on_openmp(workers, tasks, &work);
 }
 
 typedef struct ranges {

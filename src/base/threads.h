@@ -1,4 +1,4 @@
-/* Running tasks on OpenMP or on the caller's pool. */
+/* Running tasks on OpenMP or on a pool. */
 #ifndef SWIGLU_BASE_THREADS_H
 #define SWIGLU_BASE_THREADS_H
 
@@ -10,6 +10,7 @@ typedef struct team {
     size_t size; /* at least 1; scratch memory is counted for this many tasks */
     swiglu_parallel_for parallel_for;
     void *pool;
+    bool by_default; /* the caller named no number, so a CPU quota limits how many tasks run */
 } team;
 
 swiglu_status swiglu_check_threads(int threads);
@@ -17,6 +18,10 @@ swiglu_status swiglu_check_threads(int threads);
 /* Checks the three thread fields that public structs share. */
 swiglu_status swiglu_make_team(int threads, swiglu_parallel_for parallel_for, void *pool,
                                team *out);
+
+/* How many of the team's threads can run at once, here and now. The size itself never depends on
+ * where a call is made, so that a workspace can be sized in one place and used in another. */
+size_t swiglu_usable_threads(const team *workers);
 
 /* Calls fn(arg, i) for a few i below both the team's size and `most`, at least once, each in the
  * kernels' floating-point mode. How many is not known beforehand: tasks claim their work from a

@@ -1,9 +1,14 @@
 /* RMSNorm, forward and backward. */
+#include "base/column_sums.h"
 #include "ops/config.h"
 #include "ops/norm.h"
 
 /* Tokens whose inverse RMS is kept on the stack at once. */
 enum { GROUP = 512 };
+
+/* The stack holds the weight gradient's carries up to this width. A wider one is rounded once for
+ * each group. */
+enum { WIDEST_CARRIED_NORM = 4096 };
 
 typedef struct norm_job {
     size_t width;
@@ -69,14 +74,31 @@ static void find_inverses(void *arg, size_t begin, size_t end) {
         job->inverses[token] = inverse_rms(job->width, x_of(job, token), job->norm.epsilon);
 }
 
-/* By columns, so that each sum takes its tokens in order whatever the team. */
-static void add_weight_gradient(void *arg, size_t begin, size_t end) {
+static void add_weight_gradient(const void *arg, sum_block block, float *sums) {
     const norm_job *job = arg;
-    for (size_t token = 0; token < job->count; token++)
-        active_kernels()->scale_product(
-            end - begin,
-            (const float *[]){x_of(job, token) + begin, dy_of(job, token) + begin, NULL},
-            job->inverses[token], 0, job->grads.weight + begin, true);
+    for (size_t token = block.first_row; token < block.first_row + block.rows; token++)
+        multiply_normalized(block.columns, x_of(job, token) + block.first_column,
+                            job->inverses[token], dy_of(job, token) + block.first_column, sums,
+                            true);
+}
+
+static bool all_zeros(size_t n, const float *values) {
+    uint32_t bits = 0;
+    for (size_t i = 0; i < n; i++) bits |= bits_of(values[i]);
+    return !is_set(float_of(bits));
+}
+
+static void input_gradient_in_doubles(const norm_job *job, size_t token, float *dx) {
+    const float *x = x_of(job, token);
+    const float *dy = dy_of(job, token);
+    const float *weight = job->norm.weight;
+    const double r = widen_inverse_rms(job->inverses[token]);
+    double sum = 0;
+    for (size_t i = 0; i < job->width; i++) sum += (double)weight[i] * dy[i] * x[i];
+    const double shift = -sum / (double)job->width * r * r * r;
+    for (size_t i = 0; i < job->width; i++)
+        dx[i] =
+            (float)(r * weight[i] * dy[i] + shift * x[i] + (job->grads.accumulate_dx ? dx[i] : 0));
 }
 
 /* dx = r weight dy - x r^3 mean(weight dy x), where r is the inverse RMS. */
@@ -86,11 +108,17 @@ static void find_input_gradient(void *arg, size_t begin, size_t end) {
     for (size_t token = begin; token < end; token++) {
         const float *x = x_of(job, token);
         const float *dy = dy_of(job, token);
+        float *dx = job->grads.dx + (job->first + token) * job->batch.x_stride;
         const float r = job->inverses[token];
         const float mean = k->dot(job->width, dy, x, job->norm.weight) / (float)job->width;
-        k->scale_product(
-            job->width, (const float *[]){dy, job->norm.weight, x}, r, -mean * r * r * r,
-            job->grads.dx + (job->first + token) * job->batch.x_stride, job->grads.accumulate_dx);
+        const float shift = -mean * r * r * r;
+        /* The cube leaves f32's range long before the squares do. Masked tokens stay quick. */
+        const bool sound = isnormal(shift) && fabsf(mean) >= LEAST_SOUND_MEAN;
+        if (r < 0 || !(sound || all_zeros(job->width, dy)))
+            input_gradient_in_doubles(job, token, dx);
+        else
+            k->scale_product(job->width, (const float *[]){dy, job->norm.weight, x}, r, shift, dx,
+                             job->grads.accumulate_dx);
     }
 }
 
@@ -111,12 +139,15 @@ swiglu_status swiglu_rmsnorm_backward(size_t width, const swiglu_norm *norm,
 
     job.grads = *grads;
     if (grads->weight && !grads->accumulate) memset(grads->weight, 0, width * sizeof(float));
+    float carries[WIDEST_CARRIED_NORM];
+    column_sums sums = {
+        .columns = width, .add_block = add_weight_gradient, .arg = &job, .totals = grads->weight};
+    if (tokens > GROUP && width <= WIDEST_CARRIED_NORM)
+        sums.carries = memset(carries, 0, width * sizeof(float));
     for (; job.first < tokens; job.first += GROUP) {
-        job.count = min_size(GROUP, tokens - job.first);
-        const size_t columns = round_up(VALUES_PER_CLAIM / job.count, CACHE_LINE);
+        sums.rows = job.count = min_size(GROUP, tokens - job.first);
         swiglu_run_ranges(&job.workers, job.count, VALUES_PER_CLAIM / width, find_inverses, &job);
-        if (grads->weight)
-            swiglu_run_ranges(&job.workers, width, columns, add_weight_gradient, &job);
+        if (grads->weight) swiglu_add_column_sums(&job.workers, &sums);
         if (grads->dx)
             swiglu_run_ranges(&job.workers, job.count, VALUES_PER_CLAIM / width,
                               find_input_gradient, &job);

@@ -1,4 +1,5 @@
 /* The f32 layer's backward, a tile of tokens at a time. */
+#include "base/column_sums.h"
 #include "train/call.h"
 
 /* Some tokens' values, on one side of a projection. */
@@ -18,6 +19,20 @@ static void weight_gradient(const call *c, const projection *w, size_t tokens, s
                                                 .c = w->matrix.grad,
                                                 .c_stride = w->columns,
                                                 .add = add});
+}
+
+static void add_block_of_side(const void *arg, sum_block block, float *sums) {
+    const side *dout = arg;
+    const float *from = dout->data + block.first_row * dout->stride + block.first_column;
+    active_kernels()->scale_rows(
+        &(row_copy){block.rows, block.columns, from, dout->stride, sums, 0}, 1, true);
+}
+
+static void bias_gradient(const call *c, const projection *w, size_t tokens, side dout,
+                          float *carries) {
+    if (!w->bias.grad) return;
+    swiglu_add_column_sums(&c->with.workers, &(column_sums){tokens, w->rows, add_block_of_side,
+                                                            &dout, w->bias.grad, carries});
 }
 
 static void input_gradient(const call *c, const projection *w, size_t tokens, side dout, float *din,
@@ -46,6 +61,7 @@ static void back_through_projections(const call *c, size_t first, size_t tokens,
         if (w->rows == 0) continue;
         const side dout = {c->rows + column, net->row_width};
         weight_gradient(c, w, tokens, x, dout, add);
+        bias_gradient(c, w, tokens, dout, c->carries ? c->carries + column : NULL);
         if (net->dx)
             input_gradient(c, w, tokens, dout, net->dx + first * c->x_stride, c->x_stride,
                            net->accumulate_dx || column > 0);
@@ -61,8 +77,6 @@ static void backward_tile(const call *c, size_t first) {
     const size_t tokens = min_size(c->tile_tokens, c->batch->tokens - first);
     const side dy = {net->dy + first * c->y_stride, c->y_stride};
     const bool add = net->accumulate || first > 0;
-    if (down->bias.grad)
-        swiglu_add_rows((row_copy){tokens, down->rows, dy.data, dy.stride, down->bias.grad, 0});
     if (!down->matrix.grad && !reaches_projections(net)) return;
 
     pass p = swiglu_start_tile(c, first, BACKWARD);
@@ -96,6 +110,8 @@ static swiglu_status backward(const swiglu_config *config, const network *net,
     call c;
     TRY(swiglu_open_call(config, net, batch, BACKWARD, &c));
     if (!net->accumulate) clear_gradients(net, batch->tokens);
+    bias_gradient(&c, &net->projections[DOWN_PROJECTION], batch->tokens,
+                  (side){net->dy, c.y_stride}, NULL);
     for (size_t first = 0; first < batch->tokens; first += c.tile_tokens) backward_tile(&c, first);
     swiglu_close_arena(&c.workspace);
     return SWIGLU_OK;

@@ -6,6 +6,9 @@
  * that costs a few percent. */
 enum { TRAINING_TILE_TOKENS = 512 };
 
+/* A bias's gradient is rounded once for each tile, which up to this many tiles does no harm. */
+enum { TILES_WITHOUT_CARRIES = 8 };
+
 static void lay_out(arena *space, const shape *s, const swiglu_batch *batch, direction way,
                     call *c) {
     const size_t tile = saturating_product(min_size(batch->tokens, TRAINING_TILE_TOKENS),
@@ -16,14 +19,14 @@ static void lay_out(arena *space, const shape *s, const swiglu_batch *batch, dir
     /* Forward gates in place, unless the rows are being saved. */
     if (s->has_down && (way == BACKWARD || batch->saved)) c->hidden = take(space, tile);
     c->monitor = take(space, c->with.workers.size * sizeof(tallies));
-    if (!c->with.blas) c->with.scratch = take(space, swiglu_gemm_scratch_bytes(&c->with.workers));
+    if (c->with.builtin) c->with.scratch = take(space, swiglu_gemm_scratch_bytes(&c->with.workers));
 }
 
 static swiglu_status measure(const swiglu_config *config, const swiglu_batch *batch, direction way,
                              call *c, size_t *bytes) {
     shape s;
     TRY(swiglu_check_config(config, &s));
-    TRY(swiglu_choose_multiplier(config, batch, &c->with));
+    TRY(swiglu_plan_multiplier(config, batch, &c->with));
     REQUIRE(bytes, "bytes");
     arena counted = {0};
     lay_out(&counted, &s, batch, way, c);
@@ -40,6 +43,37 @@ swiglu_status swiglu_forward_workspace_bytes(const swiglu_config *config, const 
 swiglu_status swiglu_backward_workspace_bytes(const swiglu_config *config,
                                               const swiglu_batch *batch, size_t *bytes) {
     return measure(config, batch, BACKWARD, &(call){0}, bytes);
+}
+
+/* The default is sized for our GEMM, but also takes a workspace that only OpenBLAS can do with. */
+static void settle_multiplier(const swiglu_config *config, direction way, call *c, size_t *bytes) {
+    if (config->gemm != SWIGLU_GEMM_DEFAULT || !swiglu_blas_takes(config)) return;
+    swiglu_config on_blas = *config;
+    on_blas.gemm = SWIGLU_GEMM_BLAS;
+    call smaller = *c;
+    size_t fewer_bytes;
+    if (!c->batch->workspace || c->batch->workspace_bytes >= *bytes) {
+        swiglu_prefer_blas(c->batch, &c->with);
+    } else if (measure(&on_blas, c->batch, way, &smaller, &fewer_bytes) == SWIGLU_OK &&
+               c->batch->workspace_bytes >= fewer_bytes) {
+        *c = smaller;
+        *bytes = fewer_bytes;
+    }
+}
+
+static void cut_into_tiles(call *c, direction way) {
+    const projection *p = c->net->projections;
+    const size_t tokens = c->batch->tokens;
+    size_t most = TRAINING_TILE_TOKENS;
+    /* The tiles give up their last row for the carries, so that the workspace need not grow. */
+    if (way == BACKWARD && (p[0].bias.values || p[1].bias.values) &&
+        tokens > TILES_WITHOUT_CARRIES * most) {
+        c->carries = c->rows + --most * c->net->row_width;
+        memset(c->carries, 0, c->net->row_width * sizeof(float));
+    }
+    /* One token at a time needs no stride. */
+    const bool strides_fit = max_size(c->x_stride, c->y_stride) <= c->with.longest_stride;
+    c->tile_tokens = strides_fit ? even_piece(tokens, most) : 1;
 }
 
 static swiglu_status check_tokens(const call *c, direction way, array_list *arrays) {
@@ -67,6 +101,7 @@ swiglu_status swiglu_open_call(const swiglu_config *config, const network *net,
     size_t workspace_bytes;
     size_t saved_bytes = 0;
     TRY(measure(config, batch, way, &c, &workspace_bytes));
+    settle_multiplier(config, way, &c, &workspace_bytes);
     TRY(swiglu_check_no_inference_fields(batch, "forward and backward"));
     c.x_stride = or_default(batch->x_stride, net->shape.d_model);
     c.y_stride = or_default(batch->y_stride, net->shape.d_out);
@@ -85,9 +120,7 @@ swiglu_status swiglu_open_call(const swiglu_config *config, const network *net,
 
     TRY(swiglu_open_arena(&c.workspace, batch->workspace, workspace_bytes, "the workspace"));
     lay_out(&c.workspace, &net->shape, batch, way, &c);
-    /* One token at a time needs no stride. */
-    const bool strides_fit = max_size(c.x_stride, c.y_stride) <= c.with.longest_stride;
-    c.tile_tokens = strides_fit ? even_piece(batch->tokens, TRAINING_TILE_TOKENS) : 1;
+    cut_into_tiles(&c, way);
     *out = c;
     return SWIGLU_OK;
 }

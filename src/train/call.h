@@ -17,7 +17,8 @@ typedef struct call {
 
     arena workspace;
     float *rows; /* [tile_tokens, row_width]: projections if none are saved, and their gradients */
-    float *hidden; /* [tile_tokens, d_hidden] */
+    float *hidden;  /* [tile_tokens, d_hidden] */
+    float *carries; /* [row_width], for the gradients of the biases in a long batch; or null */
     tallies *monitor;
 } call;
 

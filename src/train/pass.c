@@ -101,41 +101,19 @@ static void backward_chunk(const pass *p, size_t token, size_t unit, chunk c) {
         drow[c.starts[0] + 2 * i] = untangled[0][i];
         drow[c.starts[0] + 2 * i + 1] = untangled[1][i];
     }
-    for (size_t run = 0; run < c.runs; run++) {
-        size_t index = c.starts[run];
-        float *grad = bias_of(p->net, &index)->grad;
-        if (grad) add_run(c.length, drow + c.starts[run], grad + index);
-    }
 }
 
-static void backward_units(const pass *p, size_t token, size_t begin, size_t end) {
-    for (size_t unit = begin; unit < end; unit += CHUNK)
-        backward_chunk(p, token, unit, chunk_at(p->net, unit, end));
-}
-
-static void backward_by_tokens(void *arg, size_t begin, size_t end) {
+static void backward_tokens(void *arg, size_t begin, size_t end) {
     const pass *p = arg;
+    const size_t units = p->net->shape.d_hidden;
     for (size_t token = begin; token < end; token++)
-        backward_units(p, token, 0, p->net->shape.d_hidden);
-}
-
-static void backward_by_units(void *arg, size_t begin, size_t end) {
-    const pass *p = arg;
-    for (size_t token = 0; token < p->tokens; token++) backward_units(p, token, begin, end);
+        for (size_t unit = 0; unit < units; unit += CHUNK)
+            backward_chunk(p, token, unit, chunk_at(p->net, unit, units));
 }
 
 void swiglu_backward_pass(const pass *p, const team *workers) {
-    const network *net = p->net;
-    const size_t units = net->shape.d_hidden;
-    if (!net->projections[0].bias.grad && !net->projections[1].bias.grad) {
-        swiglu_run_ranges(workers, p->tokens, VALUES_PER_CLAIM / units, backward_by_tokens,
-                          (void *)p);
-        return;
-    }
-    /* One task adds up all of a bias's tokens, in order, so its bits do not depend on the team. */
-    const size_t grain = max_size(pieces(units, workers->size), VALUES_PER_CLAIM / p->tokens);
-    swiglu_run_ranges(workers, units, round_up(grain, CACHE_LINE / sizeof(float)),
-                      backward_by_units, (void *)p);
+    swiglu_run_ranges(workers, p->tokens, VALUES_PER_CLAIM / p->net->shape.d_hidden,
+                      backward_tokens, (void *)p);
 }
 
 void swiglu_add_rows(row_copy rows) {

@@ -1,5 +1,5 @@
 /* The one pass over a tile between its products: biases, the activation, the monitor, and in
- * backward the gradients of all three. */
+ * backward the activation's gradient. */
 #ifndef SWIGLU_TRAIN_PASS_H
 #define SWIGLU_TRAIN_PASS_H
 
@@ -25,7 +25,7 @@ typedef struct pass {
     tallies *monitor;
     float threshold;
 
-    /* Backward: adds to the biases' gradients too. */
+    /* Backward */
     const float *dhidden;
     size_t dhidden_stride;
     float *drows; /* may be the rows */
