@@ -104,14 +104,16 @@ static void take_steps(run *r, adamw *optimizer) {
                     "%s: step %zu of %zu, loss %.3f, held out %.3f, hidden max %.3g, %.0f s\n",
                     r->name, step, o->steps, loss, held_out, hidden_max, r->outcome.seconds);
         }
-        if (r->csv) fputc('\n', r->csv);
+        if (r->csv && (fputc('\n', r->csv) == EOF || ferror(r->csv)))
+            die("cannot write all of %s: %s", o->csv_path, strerror(errno));
         if (!isfinite(loss + norm + held_out)) r->outcome.failed_step = step;
     }
 }
 
-static outcome train(const options *o, size_t index, const text *corpus, FILE *csv) {
+static outcome train(const options *o, size_t index, const text *corpus, FILE *csv,
+                     swiglu_pool *pool) {
     run r = {.options = o, .corpus = corpus, .name = o->names[index], .csv = csv};
-    r.net = model_create(&o->plans[index], o->tokens, o->threads, o->seed);
+    r.net = model_create(&o->plans[index], o->tokens, pool, o->seed);
     r.windows = must_allocate(o->tokens, sizeof *r.windows);
     r.outcome.parameters = r.net->parameters;
     adamw optimizer = adamw_create(r.net);
@@ -178,17 +180,21 @@ int main(int argc, char **argv) {
             corpus.held_out_length,
             passes > 4 ? ". Expect so short a text to be learned by heart" : "");
 
+    swiglu_pool *pool = NULL;
+    must(swiglu_pool_create(o.threads, &pool));
     outcome outcomes[MAX_MODELS];
     int status = EXIT_SUCCESS;
     for (size_t m = 0; m < o.model_count; m++) {
-        outcomes[m] = train(&o, m, &corpus, csv);
+        outcomes[m] = train(&o, m, &corpus, csv, pool);
         if (!outcomes[m].failed_step) continue;
         fprintf(stderr, "%s: stopped at step %zu, as the loss or its gradient is not finite\n",
                 o.names[m], outcomes[m].failed_step);
         status = EXIT_FAILURE;
     }
     print_table(&o, outcomes);
+    swiglu_pool_destroy(pool);
     free(corpus.bytes);
     if (csv && (ferror(csv) || fclose(csv) != 0)) die("cannot write all of %s", o.csv_path);
+    flush_output();
     return status;
 }

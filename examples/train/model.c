@@ -82,9 +82,9 @@ static void add_workspace(model *net) {
     net->batch.workspace_bytes = most;
 }
 
-model *model_create(const model_plan *plan, size_t tokens, int threads, uint64_t seed) {
+model *model_create(const model_plan *plan, size_t tokens, swiglu_pool *pool, uint64_t seed) {
     model *net = must_allocate(1, sizeof *net);
-    net->batch = (swiglu_batch){.tokens = tokens, .threads = threads};
+    net->batch = (swiglu_batch){.tokens = tokens, .parallel_for = swiglu_pool_run, .pool = pool};
     add_tensor(net, VOCABULARY * EMBEDDING, true, seed);
     add_tensor(net, D_MODEL, false, seed);
     add_tensor(net, VOCABULARY * D_MODEL, true, seed);
@@ -118,15 +118,22 @@ void model_destroy(model *net) {
     free(net);
 }
 
+static swiglu_batch norm_batch(const model *net, const float *x, float *y) {
+    return (swiglu_batch){.tokens = net->batch.tokens,
+                          .x = x,
+                          .y = y,
+                          .parallel_for = net->batch.parallel_for,
+                          .pool = net->batch.pool};
+}
+
 static void normalize(const model *net, const tensor *weight, const float *x, float *y) {
-    const swiglu_batch batch = {
-        .tokens = net->batch.tokens, .x = x, .y = y, .threads = net->batch.threads};
+    const swiglu_batch batch = norm_batch(net, x, y);
     must(swiglu_rmsnorm(D_MODEL, &(swiglu_norm){.weight = weight->value}, &batch));
 }
 
 /* Takes the output's gradient from the branch, and adds the input's to the stream. */
 static void normalize_backward(model *net, const tensor *weight, const float *x) {
-    const swiglu_batch batch = {.tokens = net->batch.tokens, .x = x, .threads = net->batch.threads};
+    const swiglu_batch batch = norm_batch(net, x, NULL);
     const swiglu_norm_grads grads = {
         .dy = net->branch, .dx = net->dstream, .weight = weight->gradient, .accumulate_dx = true};
     must(swiglu_rmsnorm_backward(D_MODEL, &(swiglu_norm){.weight = weight->value}, &batch, &grads));

@@ -1,5 +1,6 @@
 #include "options.h"
 
+#include <errno.h>
 #include <getopt.h>
 #include <math.h>
 #include <string.h>
@@ -26,7 +27,7 @@ static const char usage[] =
     "  --clip X            the largest norm of the gradient (1)\n"
     "  --alarm X           warn when a hidden value's magnitude passes this (1000)\n"
     "  --seed N            for the weights and the batches (1)\n"
-    "  --threads N         0 is OpenMP's default (0). The results do not depend on it\n"
+    "  --threads N         0 is one for each usable CPU (0). The results do not depend on it\n"
     "  --csv FILE          write the curves, one row for each model and step\n"
     "  --help, --version\n";
 
@@ -112,6 +113,10 @@ static size_t whole(const char *flag, size_t least, size_t most) {
     return (size_t)value;
 }
 
+void flush_output(void) {
+    if (fflush(stdout) != 0 || ferror(stdout)) die("cannot write the output: %s", strerror(errno));
+}
+
 void parse_options(int argc, char **argv, options *chosen) {
     *chosen = (options){.steps = 3000,
                         .warmup = SIZE_MAX,
@@ -135,8 +140,14 @@ void parse_options(int argc, char **argv, options *chosen) {
         case 'S': chosen->seed = whole(flag, 0, UINT32_MAX); break;
         case 'T': chosen->threads = (int)whole(flag, 0, SWIGLU_MAX_THREADS); break;
         case 'C': chosen->csv_path = optarg; break;
-        case 'h': fputs(usage, stdout); exit(EXIT_SUCCESS);
-        case 'V': puts("swiglu-train " SWIGLU_VERSION); exit(EXIT_SUCCESS);
+        case 'h':
+            fputs(usage, stdout);
+            flush_output();
+            exit(EXIT_SUCCESS);
+        case 'V':
+            puts("swiglu-train " SWIGLU_VERSION);
+            flush_output();
+            exit(EXIT_SUCCESS);
         default: die("see swiglu-train --help");
         }
     }

@@ -20,4 +20,7 @@ typedef struct options {
 /* Exits after --help, or with a message if the arguments are wrong. */
 void parse_options(int argc, char **argv, options *chosen);
 
+/* Exits with a message unless all of stdout could be written. */
+void flush_output(void);
+
 #endif

@@ -1,5 +1,6 @@
 #!/bin/sh
 # curves.sh COMMAND...: swiglu-train's CSV against PyTorch's losses, and for any thread count.
+# It must also fail when it cannot write, and spare its own text.
 set -eu
 folder=$(mktemp -d)
 trap 'rm -r "$folder"' EXIT
@@ -14,6 +15,12 @@ cmp "$folder/1.csv" "$folder/2.csv"
 
 # The held-out loss that check_against_pytorch.py prints for PyTorch, given the same flags.
 awk -F, '{ last = $NF } END { exit !(NR == 21 && (last - 1.119516) ^ 2 < 1e-8) }' "$folder/1.csv"
+
+for flag in --steps=1 --help --version; do
+    "$@" "$text" --tokens=1024 --blocks=1 --activation=relu $flag 2>&1 >/dev/full |
+        grep -q "cannot write the output"
+done
+if "$@" --version >/dev/full; then exit 1; fi
 
 cp "$text" "$folder/copy"
 if "$@" "$text" --steps=1 --csv "$text"; then exit 1; fi
