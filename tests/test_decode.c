@@ -73,8 +73,11 @@ TEST(floats_decode_as_they_convert) {
 }
 
 TEST(grouped_int8_is_value_times_scale) {
-    enum { ROWS = 3, COLUMNS = 384 };
-    for (size_t group = 32; group <= 128; group *= 2) {
+    enum { ROWS = 3, COLUMNS = 7680 };
+    const size_t groups[] = {32, 64, 128, 96, 160, 512, COLUMNS};
+    for (size_t g = 0; g < COUNT(groups); g++) {
+        const size_t group = groups[g];
+        describe_case("groups of %zu", group);
         const swiglu_matrix matrix = random_matrix(
             SWIGLU_I8_GROUPED, ROWS, COLUMNS, (matrix_style){.padding = 3, .group_size = group});
         float *values = guarded_floats(ROWS * COLUMNS);
@@ -117,10 +120,29 @@ TEST(transposed_floats_decode_to_out_by_in) {
     }
 }
 
+TEST(a_scale_multiplies_every_value) {
+    enum { ROWS = 3, COLUMNS = 256 };
+    float *plain = guarded_floats(ROWS * COLUMNS), *scaled = guarded_floats(ROWS * COLUMNS);
+    for (size_t t = 0; t < TYPES; t++)
+        for (int transposed = 0; transposed < 2; transposed++) {
+            describe_case("%s", type_name(types[t]));
+            swiglu_matrix matrix =
+                random_matrix(types[t], ROWS, COLUMNS, (matrix_style){.transposed = transposed});
+            assert_ok(swiglu_decode(&matrix, ROWS, COLUMNS, plain));
+            matrix.scale = -0.3f;
+            assert_ok(swiglu_decode(&matrix, ROWS, COLUMNS, scaled));
+            for (size_t i = 0; i < ROWS * COLUMNS; i++) plain[i] *= matrix.scale;
+            assert_same_bits(scaled, plain, ROWS * COLUMNS);
+            matrix.scale = transposed ? NAN : INFINITY;
+            assert_refused(swiglu_decode(&matrix, ROWS, COLUMNS, scaled), SWIGLU_ERROR_ARGUMENT,
+                           "scale");
+        }
+}
+
 int main(void) {
     return RUN_TESTS(
         CASE(any_bytes_decode_to_the_bits_of_gguf_py), CASE(the_tests_know_every_supported_type),
         CASE(random_blocks_have_the_size_asked_for), CASE(floats_decode_as_they_convert),
         CASE(grouped_int8_is_value_times_scale), CASE(a_strided_matrix_decodes_as_its_rows_do),
-        CASE(transposed_floats_decode_to_out_by_in));
+        CASE(transposed_floats_decode_to_out_by_in), CASE(a_scale_multiplies_every_value));
 }

@@ -29,6 +29,18 @@ TEST(types_mix_within_a_layer) {
                 .batch.tokens = (i + m) % 2 ? 2 : 9});
 }
 
+TEST(groups_of_any_multiple_of_32) {
+    const size_t cases[][3] = {
+        /* group, d_model, d_hidden */ {96, 96, 576}, {160, 320, 160}, {512, 512, 512}};
+    for (size_t i = 0; i < 4 * COUNT(cases); i++) {
+        const size_t *sizes = cases[i / 4];
+        layer_case c = uniform_layer(SWIGLU_I8_GROUPED, sizes[1], sizes[2], mode_number(i));
+        c.style = (matrix_style){.group_size = sizes[0], .padding = i % 3};
+        c.batch = (batch_case){.tokens = i / 4 == 1 ? 6 : 1, .threads = i % THREADINGS};
+        check_layer(&c);
+    }
+}
+
 TEST(every_form_and_activation) {
     for (swiglu_form form = 0; form <= SWIGLU_GATED_UNIT; form++)
         for (size_t a = 0; a < activations_for(form); a++)
@@ -126,7 +138,7 @@ TEST(a_nan_or_infinity_neither_vanishes_nor_spreads) {
     for (size_t t = 0; t < TYPES; t++)
         for (size_t m = 0; m < modes_for(types[t]); m++) {
             layer_case c = uniform_layer(types[t], 64, 32, mode_number(m));
-            if (c.config.d_hidden > 32) c.down = SWIGLU_Q8_0;
+            if (c.config.d_hidden > 32) c.down = SWIGLU_F32;
             c.config.d_hidden = 32;
             c.config.activation = activations[(t + m) % PLAIN_ACTIVATIONS];
             c.normalize = t % 3 == 0;
@@ -195,8 +207,9 @@ TEST(memory_and_workspace_need_no_alignment) {
 
 int main(void) {
     return RUN_TESTS(CASE(every_type_and_mode), CASE(types_mix_within_a_layer),
-                     CASE(every_form_and_activation), CASE(shapes_across_every_tile_edge),
-                     CASE(one_call_is_a_whole_residual_block), CASE(fused_rows_are_two_views),
+                     CASE(groups_of_any_multiple_of_32), CASE(every_form_and_activation),
+                     CASE(shapes_across_every_tile_edge), CASE(one_call_is_a_whole_residual_block),
+                     CASE(fused_rows_are_two_views),
                      CASE(a_borrowed_layer_reads_the_weights_at_every_run),
                      CASE(a_nan_or_infinity_neither_vanishes_nor_spreads),
                      CASE(a_workspace_serves_less_work_and_stops_growing),

@@ -34,14 +34,13 @@ static const float *run(subject s, size_t tokens, const float *x, threading how)
     return batch.y;
 }
 
-/* Runs parts of one batch as batches of their own. */
+/* Runs parts of one batch, of every size up to 14, as batches of their own. */
 static void check_parts(subject s, size_t tokens) {
-    const size_t sizes[] = {1, 1, 2, 3, 4, 5, 6, 7, 13, 17};
     const float *x = random_floats(tokens * s.d_in, 1), *whole = run(s, tokens, x, ONE_THREAD);
-    for (size_t i = 0; i < COUNT(sizes); i++) {
-        const size_t first = i % 2 ? tokens - sizes[i] : random_below(tokens - sizes[i]);
-        assert_same_bits(run(s, sizes[i], x + first * s.d_in, i % THREADINGS),
-                         whole + first * s.d_out, sizes[i] * s.d_out);
+    for (size_t size = 1; size <= 14; size++) {
+        const size_t first = size % 2 ? tokens - size : random_below(tokens - size);
+        assert_same_bits(run(s, size, x + first * s.d_in, size % THREADINGS),
+                         whole + first * s.d_out, size * s.d_out);
     }
     destroy_subject(s);
 }
@@ -62,7 +61,7 @@ TEST(a_packed_linear_ignores_batch_and_position) {
 TEST(a_packed_layer_ignores_batch_and_position) {
     for (size_t a = 0; a < ACTIVATIONS; a++) {
         describe_case("activation %zu", a);
-        const swiglu_type type = types[a % 8];
+        const swiglu_type type = types[a % TYPES];
         layer_case c = uniform_layer(type, 37, 70, (layer_mode){true, is_quantised(type) && a % 2});
         c.config.form = a < PLAIN_ACTIVATIONS ? a % 3 : SWIGLU_GATED;
         c.config.activation = activations[a];

@@ -34,7 +34,7 @@ TEST(ranks_add_up_to_the_layer_for_every_down_type) {
     for (size_t t = 0; t < TYPES; t++)
         for (size_t ranks = 1; ranks <= 3; ranks++) {
             const size_t block = types[t] == SWIGLU_I8_GROUPED ? 64 : whole_blocks(types[t], 1);
-            const swiglu_type input_type = whole_blocks(types[t], 1) > 32 ? SWIGLU_Q5_0 : types[t];
+            const swiglu_type input_type = whole_blocks(types[t], 1) > 64 ? SWIGLU_F32 : types[t];
             check_shards(
                 &(layer_case){.config = {.d_model = 64, .d_hidden = block == 1 ? 101 : 4 * block},
                               .gate = input_type,
@@ -48,6 +48,18 @@ TEST(ranks_add_up_to_the_layer_for_every_down_type) {
         }
 }
 
+TEST(a_split_keeps_groups_whole) {
+    const size_t groups[] = {96, 160, 512};
+    for (size_t i = 0; i < 4 * COUNT(groups); i++) {
+        const size_t group = groups[i / 4];
+        check_shards(&(layer_case){.config = {.d_model = 64, .d_hidden = 3 * group},
+                                   .down = SWIGLU_I8_GROUPED,
+                                   .style = {.group_size = group, .padding = i % 3},
+                                   .mode = mode_number(i)},
+                     2, group);
+    }
+}
+
 TEST(plain_and_transposed_layers_split_too) {
     layer_case c = uniform_layer(SWIGLU_BF16, 20, 50, (layer_mode){.pack = true});
     c.style = (matrix_style){.bias = true, .transposed = true};
@@ -58,5 +70,5 @@ TEST(plain_and_transposed_layers_split_too) {
 
 int main(void) {
     return RUN_TESTS(CASE(ranks_add_up_to_the_layer_for_every_down_type),
-                     CASE(plain_and_transposed_layers_split_too));
+                     CASE(a_split_keeps_groups_whole), CASE(plain_and_transposed_layers_split_too));
 }

@@ -63,6 +63,9 @@ swiglu_status swiglu_check_array(array_list *list, array item) {
                         item.name, extent(&item), item.data, other->name, extent(other),
                         other->data);
     }
+    if (list->count == MAX_ARRAYS)
+        return FAIL(SWIGLU_ERROR_TOO_LARGE, "%s is one more than the %d arrays that a call takes",
+                    item.name, MAX_ARRAYS);
     list->items[list->count++] = item;
     return SWIGLU_OK;
 }

@@ -32,14 +32,17 @@ static inline array raw_bytes(const char *name, const void *data, size_t size, u
     return (array){name, data, 1, size, 0, 1, use};
 }
 
+enum { MAX_ARRAYS = 48 };
+
 /* The arrays of one call. Set `count` to 0 to start. */
 typedef struct array_list {
     size_t count;
-    array items[20];
+    array items[MAX_ARRAYS];
 } array_list;
 
 /* Refuses an array that is null, has a short stride, is too large for the address space, or
- * overlaps one in the list when either is written. Otherwise adds it. An empty one may be null. */
+ * overlaps one in the list when either is written. Otherwise adds it, unless the list is full.
+ * An empty one may be null. */
 swiglu_status swiglu_check_array(array_list *list, array item);
 
 /* The same for a buffer that may be null, of which `needed` bytes are used. */

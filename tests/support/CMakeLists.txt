@@ -1,6 +1,6 @@
 add_library(test_support STATIC
-  check.c estimate.c fixture.c guard.c inference_case.c matrices.c pool.c random.c reference.c
-  training_case.c variants.c)
+  check.c estimate.c fixture.c guard.c inference_case.c matrices.c paths.c pool.c random.c
+  reference.c training_case.c variants.c)
 target_compile_definitions(test_support
   PUBLIC _DEFAULT_SOURCE $<$<BOOL:${SWIGLU_BLAS}>:TESTS_HAVE_BLAS>
   PRIVATE FIXTURE_DIRECTORY="${PROJECT_SOURCE_DIR}/tests/fixtures")

@@ -5,6 +5,7 @@
 #include "fixture.h"
 #include "inference_case.h"
 #include "matrices.h"
+#include "paths.h"
 #include "support.h"
 #include "training_case.h"
 #include "variants.h"
