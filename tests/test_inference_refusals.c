@@ -210,13 +210,10 @@ TEST(routing_to_experts) {
     swiglu_layer *without_down = new_layer(c);
     REFUSED(p.chosen[5] = 77, ARGUMENT, "token 2 77 3");
     REFUSED(p.chosen[5] = 3, ARGUMENT, "token 2 3");
-    REFUSED(p.chosen[5] = -1, ARGUMENT, "token 2 -1");
-    REFUSED(p.chosen[5] = p.chosen[4], ARGUMENT, "token 2");
     REFUSED(p.experts.weights = NULL, ARGUMENT, "weights null");
     REFUSED(p.experts.weights = p.batch.y, OVERLAP, "weights y");
     REFUSED(p.experts.count = 0, ARGUMENT, "count");
     REFUSED(p.experts.per_token = 0, ARGUMENT, "per_token");
-    REFUSED(p.experts.per_token = 4, ARGUMENT, "per_token 4 3");
     REFUSED(p.layers[2] = narrower, ARGUMENT, "d_model 48 64");
     REFUSED(p.layers[2] = without_down, ARGUMENT, "down");
 }

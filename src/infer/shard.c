@@ -29,6 +29,10 @@ swiglu_status swiglu_layer_shard(const swiglu_config *config, const swiglu_layer
     REQUIRE(shard, "shard");
     if (!has_matrix(&layer, DOWN))
         return BAD_ARGUMENT("a gated unit cannot be split: it has no down projection to add up");
+    for (role which = GATE; which < ROLES; which++)
+        if (layer.matrices[which].packed)
+            return BAD_ARGUMENT("%s.packed cannot be split: shard the views, then pack each share",
+                                (const char *[]){"gate", "up", "down"}[which]);
     if (rank >= ranks) return BAD_ARGUMENT("rank is %zu, but ranks is %zu", rank, ranks);
     const operand *down = &layer.matrices[DOWN];
     size_t block = max_size(down->format.block_length, down->view.group_size);

@@ -1,4 +1,5 @@
-/* Running one tile of tokens through one layer, or through several whose results are added up. */
+/* Running one tile of tokens: through one layer, through several linear layers side by side, or
+ * through experts whose results are added up. */
 #ifndef SWIGLU_INFER_TILE_H
 #define SWIGLU_INFER_TILE_H
 
@@ -6,13 +7,17 @@
 #include "infer/layer.h"
 
 /* One layer and the tile's tokens that go through it. */
-typedef struct job {
+typedef struct layer_job {
     const swiglu_layer *layer;
     size_t tokens;
-    const uint32_t *places; /* of its tokens in the tile; null for all of them, unweighted */
-    const float *weights;
+    const uint32_t *places; /* of an expert's tokens in the tile */
+    const float *weights;   /* likewise */
     input inputs[ROLES];
-} job;
+    bool takes_x[ROLES]; /* this input is made from x, and is not an earlier matrix's */
+
+    /* In the round under way, each of its panels is `token_ranges` pieces. */
+    size_t first_piece, token_ranges;
+} layer_job;
 
 /* What each task has to itself. */
 typedef struct task_memory {
@@ -21,36 +26,48 @@ typedef struct task_memory {
     size_t tokens;
 } task_memory;
 
-typedef struct tile {
-    job *jobs;
-    size_t job_count;
-    size_t tokens;
-    const float *x;
+/* A result for the whole batch. */
+typedef struct output_rows {
     float *y;
-    size_t x_stride, y_stride;
+    size_t width, stride;
+} output_rows;
+
+typedef struct token_tile {
+    layer_job *jobs;
+    size_t job_count;
+    bool mixes;           /* the jobs are experts */
+    output_rows *outputs; /* one for each job, or one for the sum of experts */
+    size_t first, tokens; /* of the batch's */
+    const float *x;       /* the whole batch's */
+    size_t d_in, x_stride;
     float scale;
     bool accumulate;
     team workers;
     task_memory memory;
-} tile;
+} token_tile;
 
-task_memory swiglu_take_task_memory(arena *space, size_t tokens, const team *workers);
+/* Each task has a panel_scratch, and then two arrays of [tokens][PANEL] sums. */
+static inline task_memory take_task_memory(arena *space, size_t tokens, const team *workers) {
+    const size_t stride = sizeof(panel_scratch) + 2 * tokens * PANEL * sizeof(float);
+    return (task_memory){take(space, workers->size * stride), stride, tokens};
+}
 
-/* Gives the job room for the inputs of its matrices. */
-void swiglu_take_inputs(arena *space, job *work);
+/* Gives jobs that read the same tokens room for the inputs of their matrices. Matrices that round x
+ * alike share one. */
+void swiglu_take_inputs(arena *space, layer_job *jobs, size_t count, size_t tokens);
 
-/* Reads all of x before it writes any of y. */
-void swiglu_run_tile(const tile *t);
+/* Makes the inputs that come from x. */
+void swiglu_prepare_inputs(const token_tile *t);
 
-/* Checks the batch's x, y and workspace, adds them to the list, and fills in the tile's fields that
- * come from the batch. */
-swiglu_status swiglu_check_run(const swiglu_layer *layer, const swiglu_batch *batch,
-                               size_t workspace_bytes, array_list *arrays, tile *t);
+/* Each is one round. Gate and up give down's input, or a gated unit's y; down gives y. */
+void swiglu_compute_hidden(const token_tile *t);
+void swiglu_compute_outputs(const token_tile *t);
 
-static inline void move_to_tokens(tile *t, const swiglu_batch *batch, size_t first, size_t most) {
-    t->tokens = min_size(most, batch->tokens - first);
-    t->x = batch->x + first * t->x_stride;
-    t->y = batch->y + first * t->y_stride;
+/* Reads all of the tile's x before it writes any of its y. */
+static inline void run_token_tile(const token_tile *t) {
+    swiglu_prepare_inputs(t);
+    if (t->job_count > 0 && has_matrix(t->jobs->layer, UP)) swiglu_compute_hidden(t);
+    if (t->mixes || has_matrix(t->jobs->layer, DOWN)) swiglu_compute_outputs(t);
 }
 
 #endif

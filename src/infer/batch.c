@@ -1,0 +1,45 @@
+#include "infer/batch.h"
+
+swiglu_status swiglu_check_batch_input(const swiglu_batch *batch, size_t d_in, unsigned x_use,
+                                       array_list *arrays, token_tile *t) {
+    TRY(swiglu_check_no_training_fields(batch, "an inference layer"));
+    TRY(check_finite("batch.scale", batch->scale));
+    t->scale = is_set(batch->scale) ? batch->scale : 1;
+    t->accumulate = batch->accumulate;
+    t->x = batch->x;
+    t->d_in = d_in;
+    t->x_stride = or_default(batch->x_stride, d_in);
+    return swiglu_check_array(arrays,
+                              floats("x", batch->x, batch->tokens, d_in, t->x_stride, x_use));
+}
+
+swiglu_status swiglu_check_batch(const swiglu_batch *batch, const swiglu_layer *layer,
+                                 array_list *arrays, token_tile *t) {
+    TRY(swiglu_check_batch_input(batch, layer->d_in, IN_PLACE, arrays, t));
+    *t->outputs = (output_rows){batch->y, layer->d_out, or_default(batch->y_stride, layer->d_out)};
+    return swiglu_check_array(arrays, floats("y", batch->y, batch->tokens, layer->d_out,
+                                             batch->y_stride, WRITTEN | IN_PLACE));
+}
+
+static void lay_out_dense_tile(arena *space, size_t tokens, token_tile *t) {
+    t->memory = take_task_memory(space, tokens, &t->workers);
+    for (size_t i = 0; i < t->job_count; i++) t->jobs[i].tokens = tokens;
+    swiglu_take_inputs(space, t->jobs, t->job_count, tokens);
+}
+
+swiglu_status swiglu_count_dense_workspace(const swiglu_batch *batch, token_tile *t,
+                                           size_t *bytes) {
+    REQUIRE(bytes, "bytes");
+    TRY(batch_team(batch, &t->workers));
+    arena counted = {0};
+    if (batch->tokens) lay_out_dense_tile(&counted, min_size(batch->tokens, LAYER_TILE_TOKENS), t);
+    TRY(swiglu_check_size("the workspace", arena_bytes(&counted)));
+    *bytes = arena_bytes(&counted);
+    return SWIGLU_OK;
+}
+
+void swiglu_run_dense_tile(const swiglu_batch *batch, arena workspace, token_tile *t) {
+    t->tokens = tokens_in_tile(batch, t->first, LAYER_TILE_TOKENS);
+    lay_out_dense_tile(&workspace, t->tokens, t);
+    run_token_tile(t);
+}

@@ -1,0 +1,172 @@
+/* Checking a layer's description, and that a call writes nothing that the layer reads. */
+#include "infer/layer.h"
+
+static matrix_names names_in_layer(const swiglu_layer *layer, role which) {
+    if (!has_matrix(layer, UP)) return MATRIX_NAMES("weight");
+    return which == GATE ? MATRIX_NAMES("gate")
+           : which == UP ? MATRIX_NAMES("up")
+                         : MATRIX_NAMES("down");
+}
+
+/* The name of a field other than `packed` that is set, or null. */
+static const char *first_set_field(const swiglu_matrix *m) {
+    if (m->data) return "data";
+    if (m->type) return "type";
+    if (m->row_stride_bytes) return "row_stride_bytes";
+    if (m->bias) return "bias";
+    if (m->bias_stride) return "bias_stride";
+    if (m->scales) return "scales";
+    if (m->scales_stride) return "scales_stride";
+    if (m->group_size) return "group_size";
+    if (m->transposed) return "transposed";
+    return is_set(m->scale) ? "scale" : NULL;
+}
+
+static swiglu_status check_lender(const swiglu_layer *layer, role which, array_list *arrays) {
+    static const char *const names[ROLES] = {"gate.packed", "up.packed", "down.packed"};
+    const memory_span *lender = &layer->lenders[which];
+    return swiglu_check_array(arrays,
+                              raw_bytes(has_matrix(layer, UP) ? names[which] : "weight.packed",
+                                        lender->start, lender->bytes, READ));
+}
+
+static swiglu_status describe_packed(const swiglu_matrix *given, role which, array_list *arrays,
+                                     swiglu_layer *layer) {
+    const char *name = names_in_layer(layer, which).matrix;
+    const char *field = first_set_field(given);
+    if (field)
+        return BAD_ARGUMENT("%s.%s is set, but means nothing beside %s.packed", name, field, name);
+    const swiglu_layer *source = &given->packed->layer;
+    const operand *packed = &source->matrices[DOWN];
+    operand *matrix = &layer->matrices[which];
+    if (!packed->packed)
+        return BAD_ARGUMENT("%s.packed borrows its matrix: create it with `pack` or `fast`", name);
+    if (packed->rows != matrix->rows || packed->depth != matrix->depth)
+        return BAD_ARGUMENT("%s.packed has d_in %zu and d_out %zu, but %zu and %zu are needed",
+                            name, packed->depth, packed->rows, matrix->depth, matrix->rows);
+    *matrix = *packed;
+    layer->lenders[which] = source->lenders[DOWN].start ? source->lenders[DOWN]
+                                                        : (memory_span){source, source->home.used};
+    return check_lender(layer, which, arrays);
+}
+
+static swiglu_status describe_view(const swiglu_matrix *given, bool packs, matrix_names names,
+                                   array_list *arrays, operand *matrix) {
+    if (!isfinite(given->scale))
+        return BAD_ARGUMENT("%s.scale is %g", names.matrix, (double)given->scale);
+    swiglu_matrix view;
+    TRY(swiglu_check_matrix(arrays, names, given, matrix->rows, matrix->depth, &view));
+    if (view.transposed && !packs)
+        return BAD_ARGUMENT("%s.transposed needs `pack` or `fast`", names.matrix);
+    *matrix = operand_of(&view, matrix->rows, matrix->depth);
+    matrix->view.scale = given->scale;
+    return SWIGLU_OK;
+}
+
+static swiglu_status describe_norm(const swiglu_layer_desc *desc, array_list *arrays,
+                                   swiglu_layer *layer) {
+    if (!desc->normalize)
+        return check_unset(desc->norm.weight || is_set(desc->norm.epsilon), "norm",
+                           "a layer without `normalize`");
+    layer->norm.weight = desc->norm.weight;
+    TRY(swiglu_check_epsilon(desc->norm.epsilon, &layer->norm.epsilon));
+    return swiglu_check_array(arrays,
+                              floats("norm.weight", desc->norm.weight, 1, layer->d_in, 0, READ));
+}
+
+static input_kind input_for(const swiglu_layer_desc *desc, const operand *matrix) {
+    if ((desc->int8_activations || desc->fast) && is_quantised(&matrix->format)) return INT8_INPUT;
+    if (!(desc->bf16_activations || desc->fast) || matrix->view.type != SWIGLU_BF16)
+        return F32_INPUT;
+    return swiglu_active_isa()->bf16 ? BF16_INPUT : BF16_IN_F32_INPUT;
+}
+
+/* The layer's matrices have their sizes already. */
+static swiglu_status describe_parts(const swiglu_layer_desc *desc, const char *form,
+                                    array_list *arrays, swiglu_layer *layer) {
+    const swiglu_matrix *const given[ROLES] = {&desc->gate, &desc->up, &desc->down};
+    bool any_quantised = false;
+    bool any_bf16 = false;
+    arrays->count = 0;
+    for (role which = GATE; which < ROLES; which++) {
+        operand *matrix = &layer->matrices[which];
+        const matrix_names names = names_in_layer(layer, which);
+        if (!has_matrix(layer, which)) {
+            TRY(check_unset(given[which]->packed || first_set_field(given[which]), names.matrix,
+                            form));
+            continue;
+        }
+        TRY(given[which]->packed
+                ? describe_packed(given[which], which, arrays, layer)
+                : describe_view(given[which], wants_packing(desc), names, arrays, matrix));
+        matrix->input = input_for(desc, matrix);
+        any_quantised |= is_quantised(&matrix->format);
+        any_bf16 |= matrix->view.type == SWIGLU_BF16;
+    }
+    TRY(check_unset(desc->int8_activations && !any_quantised, "int8_activations",
+                    "a layer without quantised weights"));
+    TRY(check_unset(desc->bf16_activations && !any_bf16, "bf16_activations",
+                    "a layer without bf16 weights"));
+    return describe_norm(desc, arrays, layer);
+}
+
+swiglu_status swiglu_describe_layer(const swiglu_config *config, const swiglu_layer_desc *desc,
+                                    array_list *arrays, swiglu_layer *layer) {
+    shape s;
+    TRY(swiglu_check_config(config, &s));
+    TRY(check_unset(config->gemm == SWIGLU_GEMM_BLAS, "gemm = SWIGLU_GEMM_BLAS",
+                    "an inference layer"));
+    if (config->form == SWIGLU_PROJECTION)
+        return BAD_ARGUMENT("form is SWIGLU_PROJECTION: for inference, use swiglu_linear_create");
+    REQUIRE(desc, "desc");
+    *layer = (swiglu_layer){
+        .matrices = {[GATE] = {.rows = s.has_gate ? s.d_hidden : 0, .depth = s.d_model},
+                     [UP] = {.rows = s.d_hidden, .depth = s.d_model},
+                     [DOWN] = {.rows = s.has_down ? s.d_model : 0, .depth = s.d_hidden}},
+        .d_in = s.d_model,
+        .d_out = s.d_out,
+        .act = s.act};
+    return describe_parts(desc, s.name, arrays, layer);
+}
+
+swiglu_status swiglu_describe_linear(const swiglu_linear_desc *given, swiglu_layer_desc *desc,
+                                     array_list *arrays, swiglu_layer *layer) {
+    REQUIRE(given, "desc");
+    TRY(check_dimension("d_in", given->d_in));
+    TRY(check_dimension("d_out", given->d_out));
+    *desc = (swiglu_layer_desc){.down = given->weight,
+                                .pack = given->pack,
+                                .int8_activations = given->int8_activations,
+                                .bf16_activations = given->bf16_activations,
+                                .normalize = given->normalize,
+                                .norm = given->norm,
+                                .memory = given->memory,
+                                .memory_bytes = given->memory_bytes,
+                                .threads = given->threads,
+                                .parallel_for = given->parallel_for,
+                                .pool = given->pool,
+                                .fast = given->fast};
+    *layer = (swiglu_layer){.matrices[DOWN] = {.rows = given->d_out, .depth = given->d_in},
+                            .d_in = given->d_in,
+                            .d_out = given->d_out};
+    return describe_parts(desc, "a linear layer", arrays, layer);
+}
+
+swiglu_status swiglu_check_layer_apart(const swiglu_layer *layer, array_list *arrays) {
+    const size_t listed = arrays->count;
+    TRY(swiglu_check_array(arrays, raw_bytes("the layer", layer, layer->home.used, READ)));
+    TRY(swiglu_check_array(arrays,
+                           floats("norm.weight", layer->norm.weight, 1, layer->d_in, 0, OPTIONAL)));
+    for (role which = GATE; which < ROLES; which++) {
+        const operand *matrix = &layer->matrices[which];
+        swiglu_matrix view;
+        arrays->count = listed; /* What is only read may overlap, so the list need not keep it. */
+        if (layer->lenders[which].start)
+            TRY(check_lender(layer, which, arrays));
+        else if (has_matrix(layer, which) && !matrix->packed)
+            TRY(swiglu_check_matrix(arrays, names_in_layer(layer, which), &matrix->view,
+                                    matrix->rows, matrix->depth, &view));
+    }
+    arrays->count = listed;
+    return SWIGLU_OK;
+}

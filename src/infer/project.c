@@ -1,0 +1,107 @@
+/* What a task does with each item of a round: one panel's products, and where their sums go. */
+#include "infer/schedule.h"
+
+typedef struct task_scratch {
+    panel_scratch *panel;
+    float *sums, *other_sums; /* each [tokens][PANEL] */
+} task_scratch;
+
+static task_scratch scratch_of_task(const token_tile *t, size_t task) {
+    panel_scratch *first = (void *)(t->memory.start + task * t->memory.stride);
+    float *sums = (void *)(first + 1);
+    return (task_scratch){first, sums, sums + t->memory.tokens * PANEL};
+}
+
+static panel panel_of_item(const token_tile *t, const round_item *item, role which) {
+    if (!item) return (panel){0};
+    return whole_rows(&t->jobs[item->job].layer->matrices[which], item->row, item->rows);
+}
+
+/* sums = scale * (the item's panel times its tokens) + bias. Every product goes through here. */
+static void project_item(const token_tile *t, const round_item *item, role which, panel next,
+                         float *sums, panel_scratch *space) {
+    const panel weights = panel_of_item(t, item, which);
+    swiglu_multiply_panel(&(panel_product){.weights = weights,
+                                           .next = next,
+                                           .in = t->jobs[item->job].inputs[which],
+                                           .token = item->token,
+                                           .tokens = item->tokens,
+                                           .sums = sums,
+                                           .sums_stride = PANEL},
+                          space);
+    const swiglu_matrix *view = &weights.matrix->view;
+    if (is_set(view->scale))
+        active_kernels()->scale_rows(
+            &(row_copy){item->tokens, item->rows, sums, PANEL, sums, PANEL}, view->scale, false);
+    if (!view->bias) return;
+    float bias[PANEL];
+    for (size_t i = 0; i < item->rows; i++)
+        bias[i] = view->bias[(item->row + i) * view->bias_stride];
+    active_kernels()->scale_rows(&(row_copy){item->tokens, item->rows, bias, 0, sums, PANEL}, 1,
+                                 true);
+}
+
+static void write_item(const token_tile *t, const round_item *item, const float *sums) {
+    const output_rows *out = &t->outputs[item->job];
+    float *y = out->y + (t->first + item->token) * out->stride + item->row;
+    active_kernels()->scale_rows(&(row_copy){item->tokens, item->rows, sums, PANEL, y, out->stride},
+                                 t->scale, t->accumulate);
+}
+
+static void hidden_item(const token_tile *t, size_t task, const round_item *now,
+                        const round_item *next) {
+    const task_scratch space = scratch_of_task(t, task);
+    const layer_job *work = &t->jobs[now->job];
+    const swiglu_layer *layer = work->layer;
+    const bool gate_is_next = next && has_matrix(t->jobs[next->job].layer, GATE);
+
+    gate_span span = {.n = now->tokens * PANEL, .gate = space.sums, .hidden = space.sums};
+    if (has_matrix(layer, GATE)) {
+        project_item(t, now, GATE, panel_of_item(t, now, UP), space.sums, space.panel);
+        span.up = space.other_sums;
+    }
+    project_item(t, now, UP, panel_of_item(t, next, gate_is_next ? GATE : UP),
+                 span.up ? space.other_sums : space.sums, space.panel);
+    active_kernels()->gate(&layer->act, &span);
+
+    if (has_matrix(layer, DOWN))
+        put_input(&layer->matrices[DOWN], work->inputs[DOWN], now->token, now->row,
+                  (row_copy){now->tokens, now->rows, space.sums, PANEL, NULL, 0});
+    else
+        write_item(t, now, space.sums);
+}
+
+static void output_item(const token_tile *t, size_t task, const round_item *now,
+                        const round_item *next) {
+    const task_scratch space = scratch_of_task(t, task);
+    project_item(t, now, DOWN, panel_of_item(t, next, DOWN), space.sums, space.panel);
+    write_item(t, now, space.sums);
+}
+
+/* One task takes a panel of outputs through every expert, so the sum's order is fixed. */
+static void mixed_output_item(const token_tile *t, size_t task, const round_item *now,
+                              const round_item *next) {
+    const task_scratch space = scratch_of_task(t, task);
+    memset(space.other_sums, 0, t->tokens * PANEL * sizeof(float));
+    for (size_t i = 0; i < t->job_count; i++) {
+        const layer_job *work = &t->jobs[i];
+        const round_item own = {i, now->row, now->rows, 0, work->tokens};
+        const round_item following = {.job = i + 1, .row = now->row, .rows = now->rows};
+        project_item(t, &own, DOWN,
+                     panel_of_item(t, i + 1 < t->job_count ? &following : next, DOWN), space.sums,
+                     space.panel);
+        for (size_t token = 0; token < work->tokens; token++) {
+            float *total = space.other_sums + (size_t)work->places[token] * PANEL;
+            active_kernels()->scale_rows(
+                &(row_copy){1, now->rows, space.sums + token * PANEL, 0, total, 0},
+                work->weights[token], true);
+        }
+    }
+    write_item(t, now, space.other_sums);
+}
+
+void swiglu_compute_hidden(const token_tile *t) { swiglu_run_round(t, UP, hidden_item); }
+
+void swiglu_compute_outputs(const token_tile *t) {
+    swiglu_run_round(t, DOWN, t->mixes ? mixed_output_item : output_item);
+}

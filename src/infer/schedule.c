@@ -1,0 +1,145 @@
+#include "infer/schedule.h"
+
+enum {
+    /* Weights times tokens that pay for a round, and for each task in it. */
+    WORK_PER_ROUND = 1 << 16,
+    WORK_PER_TASK = 1 << 15,
+    /* This many tokens pay for reading a panel again. */
+    FEWEST_TOKENS_IN_CUT = 32,
+    /* Tasks finish together if no late item is more than this part of a task's share. */
+    CUTS_OF_A_SHARE = 4
+};
+
+/* A piece is a panel for all of its job's tokens, or for a range of a crowded expert's. An item is
+ * a piece, but each piece after the first `whole` is cut into `cuts` ranges of tokens. */
+typedef struct round_plan {
+    queue claimed;
+    const token_tile *t;
+    role which;
+    item_fn *fn;
+    size_t height; /* of a panel */
+    size_t whole, cuts, items;
+    size_t tasks;
+} round_plan;
+
+static bool adds_experts(const round_plan *plan) { return plan->t->mixes && plan->which == DOWN; }
+
+static size_t panels_of_job(const round_plan *plan, const layer_job *work) {
+    return pieces(work->layer->matrices[plan->which].rows, plan->height);
+}
+
+static size_t useful_threads(const token_tile *t, role which) {
+    size_t work = 0;
+    for (size_t i = 0; i < t->job_count; i++) {
+        const operand *matrix = &t->jobs[i].layer->matrices[which];
+        work = saturating_sum(work,
+                              saturating_product(matrix->rows * matrix->depth, t->jobs[i].tokens));
+    }
+    return work <= WORK_PER_ROUND ? 1 : min_size(t->workers.size, pieces(work, WORK_PER_TASK));
+}
+
+static size_t lowest_height(const token_tile *t, role which) {
+    for (const layer_job *work = t->jobs; work < t->jobs + t->job_count; work++) {
+        const operand *matrices = work->layer->matrices;
+        /* A panel of hidden values is rounded on its own, so it must be whole blocks. */
+        if (which == UP && matrices[DOWN].input == INT8_INPUT) return BLOCK;
+        /* The kernels that read borrowed rows in place take no less than half a panel. */
+        for (role read = which == UP ? GATE : DOWN; read <= which; read++)
+            if (has_matrix(work->layer, read) && !matrices[read].packed && work->tokens <= 4)
+                return PANEL / 2;
+    }
+    return STRIP;
+}
+
+/* Numbers the jobs' pieces, and counts them. An expert that many tokens chose is cut finer than the
+ * others, as one of its panels could outlast a task's whole share. */
+static size_t number_pieces(const round_plan *plan, size_t threads) {
+    const token_tile *t = plan->t;
+    if (adds_experts(plan)) return pieces(t->outputs->width, plan->height);
+    size_t most_tokens = t->tokens;
+    if (t->mixes && threads > 1) {
+        size_t load = 0;
+        for (size_t i = 0; i < t->job_count; i++)
+            load += panels_of_job(plan, &t->jobs[i]) * t->jobs[i].tokens;
+        most_tokens = max_size(FEWEST_TOKENS_IN_CUT, load / (CUTS_OF_A_SHARE * threads));
+    }
+    size_t count = 0;
+    for (layer_job *work = t->jobs; work < t->jobs + t->job_count; work++) {
+        work->first_piece = count;
+        work->token_ranges = max_size(1, work->tokens / most_tokens);
+        count += panels_of_job(plan, work) * work->token_ranges;
+    }
+    return count;
+}
+
+/* Plans for the plan's height. Returns whether the threads are then busy for at least three
+ * quarters of the round. */
+static bool plan_items(round_plan *plan, size_t threads) {
+    const size_t count = number_pieces(plan, threads);
+    const size_t wanted = max_size(CUTS_OF_A_SHARE, pieces(2 * threads, count));
+    plan->cuts = threads == 1 || plan->t->mixes
+                     ? 1
+                     : max_size(1, min_size(plan->t->tokens / FEWEST_TOKENS_IN_CUT, wanted));
+    plan->whole = count - min_size(count, threads);
+    plan->items = plan->whole + (count - plan->whole) * plan->cuts;
+    plan->tasks = min_size(threads, plan->items);
+    return 4 * count * plan->cuts >= 3 * round_up(count * plan->cuts, threads);
+}
+
+static size_t job_of_piece(const token_tile *t, size_t piece) {
+    size_t low = 0;
+    for (size_t high = t->job_count; high - low > 1;) {
+        const size_t middle = (low + high) / 2;
+        *(t->jobs[middle].first_piece <= piece ? &low : &high) = middle;
+    }
+    return low;
+}
+
+static void narrow_to_cut(round_item *item, size_t cut, size_t cuts) {
+    if (cuts == 1) return;
+    const size_t first = item->tokens * cut / cuts;
+    item->token += first;
+    item->tokens = item->tokens * (cut + 1) / cuts - first;
+}
+
+static round_item item_at(const round_plan *plan, size_t index) {
+    const token_tile *t = plan->t;
+    const bool is_cut = index >= plan->whole;
+    size_t piece = is_cut ? plan->whole + (index - plan->whole) / plan->cuts : index;
+    round_item item = {.row = piece * plan->height, .tokens = t->tokens};
+    size_t rows = t->outputs->width;
+    if (!adds_experts(plan)) {
+        item.job = job_of_piece(t, piece);
+        const layer_job *work = &t->jobs[item.job];
+        piece -= work->first_piece;
+        rows = work->layer->matrices[plan->which].rows;
+        item.row = piece / work->token_ranges * plan->height;
+        item.tokens = work->tokens;
+        narrow_to_cut(&item, piece % work->token_ranges, work->token_ranges);
+    }
+    item.rows = min_size(plan->height, rows - item.row);
+    if (is_cut) narrow_to_cut(&item, (index - plan->whole) % plan->cuts, plan->cuts);
+    return item;
+}
+
+/* A task claims its next item early, to prefetch it, except near the end, where another task might
+ * be left without work. */
+static void run_claimed_items(void *arg, size_t task) {
+    round_plan *plan = arg;
+    for (size_t index = claim(&plan->claimed); index < plan->items;) {
+        const bool early = index + 2 * (plan->tasks - 1) < plan->items;
+        const size_t next = early ? claim(&plan->claimed) : plan->items;
+        const round_item now = item_at(plan, index);
+        const round_item ahead = next < plan->items ? item_at(plan, next) : now;
+        plan->fn(plan->t, task, &now, next < plan->items ? &ahead : NULL);
+        index = early ? next : claim(&plan->claimed);
+    }
+}
+
+void swiglu_run_round(const token_tile *t, role which, item_fn *fn) {
+    const size_t threads = useful_threads(t, which);
+    round_plan plan = {.t = t, .which = which, .fn = fn, .height = PANEL};
+    /* Low panels read the input more often, so they are for when threads would be idle. */
+    while (!plan_items(&plan, threads) && plan.height > lowest_height(t, which)) plan.height /= 2;
+    swiglu_run_tasks(&t->workers, plan.tasks, run_claimed_items, &plan);
+}
