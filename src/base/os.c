@@ -1,7 +1,7 @@
 #include "base/os.h"
 
 #include <errno.h>
-#include <limits.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -101,6 +101,8 @@ void swiglu_os_wake_one(os_semaphore *semaphore) { sem_post(semaphore); }
 void swiglu_os_sleep_on(os_semaphore *semaphore) {
     while (sem_wait(semaphore) != 0 && errno == EINTR) continue;
 }
+
+void swiglu_os_yield(void) { sched_yield(); }
 
 uint64_t swiglu_os_nanoseconds(void) {
     struct timespec now;

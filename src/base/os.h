@@ -31,6 +31,9 @@ void swiglu_os_close_semaphore(os_semaphore *semaphore);
 void swiglu_os_sleep_on(os_semaphore *semaphore);
 void swiglu_os_wake_one(os_semaphore *semaphore);
 
+/* Lets any other thread that is waiting for this CPU have it. */
+void swiglu_os_yield(void);
+
 /* Since some fixed moment. */
 uint64_t swiglu_os_nanoseconds(void);
 

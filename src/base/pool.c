@@ -48,13 +48,16 @@ static size_t count_down(atomic_size_t *count) {
     return old;
 }
 
-static bool keep_spinning(uint64_t since) {
+static bool may_spin(uint64_t since) {
+    return swiglu_os_nanoseconds() - since < POOL_SPIN_NANOSECONDS;
+}
+
+static void relax_cpu(void) {
 #if defined(__x86_64__) || defined(__i386__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
     __asm__ volatile("yield");
 #endif
-    return swiglu_os_nanoseconds() - since < POOL_SPIN_NANOSECONDS;
 }
 
 static bool has_its_workers(const swiglu_pool *pool) {
@@ -106,18 +109,23 @@ static void sleep_until_wanted(swiglu_pool *pool) {
     swiglu_os_sleep_on(&pool->wanted);
 }
 
+/* A worker that shares its CPU gives it up between tasks, where nobody has to wait for it, and so
+ * is seldom robbed of it in the middle of one. */
+static void wait_for_a_loop(swiglu_pool *pool) {
+    for (const uint64_t since = swiglu_os_nanoseconds(); may_spin(since); swiglu_os_yield())
+        if (loop_with_tasks(pool)) return;
+    sleep_until_wanted(pool);
+}
+
 static void *work_for_pool(void *arg) {
     swiglu_pool *pool = arg;
     pool->searching++;
-    for (uint64_t idle_since = swiglu_os_nanoseconds(); !pool->closing;) {
+    while (!pool->closing) {
         pool_loop *loop = loop_with_tasks(pool);
         if (loop)
             help_with_loop(pool, loop);
-        else if (keep_spinning(idle_since))
-            continue;
         else
-            sleep_until_wanted(pool);
-        idle_since = swiglu_os_nanoseconds();
+            wait_for_a_loop(pool);
     }
     return NULL;
 }
@@ -131,8 +139,8 @@ static pool_loop *take_free_loop(swiglu_pool *pool) {
 
 /* Sleeping frees this CPU for a worker that has lost its own in the middle of a task. */
 static void wait_for_started_tasks(pool_loop *loop) {
-    for (const uint64_t since = swiglu_os_nanoseconds(); loop->unfinished > 1;)
-        if (!keep_spinning(since)) break;
+    for (const uint64_t since = swiglu_os_nanoseconds(); loop->unfinished > 1 && may_spin(since);)
+        relax_cpu();
     if (atomic_fetch_sub(&loop->unfinished, 1) > 1) swiglu_os_sleep_on(&loop->finished);
 }
 
