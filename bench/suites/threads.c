@@ -1,16 +1,13 @@
-/* How the layers scale with threads, and two ways in which threads are known to go wrong. */
+/* How the layers scale with threads, and the ways in which threads are known to go wrong. */
 #include "suites/suites.h"
 
 #include "blas.h"
 #include "engines/engines.h"
 #include "engines/trial.h"
 #include "engines/workload.h"
+#include "suites/neighbours.h"
 #include "support.h"
 #include "training/heat.h"
-
-#include <dirent.h>
-#include <sched.h>
-#include <stdlib.h>
 
 enum { CROWD = 8 };
 
@@ -119,23 +116,9 @@ static bool scale(const struct options *options, const swiglu_config *config,
     return scale_training(options, problem, list_max(tokens), threads) && all_right;
 }
 
-/* OpenMP's workers exist already, so the calling thread's mask alone would not do. */
-static void confine_all_threads(const cpu_set_t *cpus) {
-    DIR *tasks = opendir("/proc/self/task");
-    if (!tasks) die("cannot list this process's threads in /proc/self/task");
-    for (const struct dirent *task = NULL; (task = readdir(tasks));)
-        if (task->d_name[0] != '.')
-            sched_setaffinity((pid_t)strtol(task->d_name, NULL, 10), sizeof *cpus, cpus);
-    closedir(tasks);
-}
-
 static bool time_crowding(const struct options *options, const swiglu_config *config,
                           struct problem *problem, const struct number_list *tokens) {
-    cpu_set_t all, one;
-    if (sched_getaffinity(0, sizeof all, &all)) die("cannot read this process's CPUs");
-    CPU_ZERO(&one);
-    CPU_SET(sched_getcpu(), &one);
-    confine_all_threads(&one);
+    cpu_set_t all = confine_to_cpus(1);
     report_table("too_many_threads", scaling_columns, "%d threads confined to one CPU: %zu x %zu",
                  CROWD, config->d_model, config->d_hidden);
     bool right = scale(options, config, problem, tokens, &(struct number_list){2, {1, CROWD}});
@@ -153,7 +136,7 @@ static bool time_two_pools(const struct options *options, struct problem *proble
                                             {0}};
     static const struct recipe recipes[] = {{.name = "products", .part = PRODUCTS_ONLY},
                                             {.name = "gating", .part = GATING_ONLY},
-                                            {.name = "forward"}};
+                                            {.name = "forward", .gemm = SWIGLU_GEMM_BLAS}};
     report_table("two_pools", columns, "A forward against its parts, on OpenBLAS's %s: %zu x %zu",
                  blas_has_own_pool() ? "own threads" : "OpenMP or serial build", problem->d_model,
                  problem->d_hidden);
@@ -190,5 +173,9 @@ bool threads_suite(const struct options *options, const swiglu_config *config) {
     all_right &= time_crowding(options, config, problem, &few_tokens);
     if (HAS_BLAS) all_right &= time_two_pools(options, problem, &tokens);
     free_problem(problem);
+    struct number_list types = list_or(options->types, (struct number_list){1, {SWIGLU_Q4_0}});
+    for (size_t i = 0; i < types.count; i++)
+        if (type_fits(config, (swiglu_type)types.values[i]))
+            all_right &= time_neighbours(options, config, (swiglu_type)types.values[i]);
     return all_right;
 }
