@@ -18,6 +18,8 @@ typedef struct round_plan {
     role which;
     item_fn *fn;
     size_t height; /* of a panel */
+    size_t piece_count;
+    size_t opening_piece; /* items start here, and wrap round */
     size_t whole, cuts, items;
     size_t tasks;
 } round_plan;
@@ -51,31 +53,41 @@ static size_t lowest_height(const token_tile *t, role which) {
     return STRIP;
 }
 
-/* Numbers the jobs' pieces, and counts them. An expert that many tokens chose is cut finer than the
- * others, as one of its panels could outlast a task's whole share. */
-static size_t number_pieces(const round_plan *plan, size_t threads) {
-    const token_tile *t = plan->t;
-    if (adds_experts(plan)) return pieces(t->outputs->width, plan->height);
-    size_t most_tokens = t->tokens;
-    if (t->mixes && threads > 1) {
-        size_t load = 0;
-        for (size_t i = 0; i < t->job_count; i++)
-            load += panels_of_job(plan, &t->jobs[i]) * t->jobs[i].tokens;
-        most_tokens = max_size(FEWEST_TOKENS_IN_CUT, load / (CUTS_OF_A_SHARE * threads));
-    }
-    size_t count = 0;
-    for (layer_job *work = t->jobs; work < t->jobs + t->job_count; work++) {
-        work->first_piece = count;
-        work->token_ranges = max_size(1, work->tokens / most_tokens);
-        count += panels_of_job(plan, work) * work->token_ranges;
-    }
-    return count;
+/* The panels times tokens that each thread would get, if they shared the round evenly. */
+static size_t even_share(const round_plan *plan, size_t threads) {
+    size_t load = 0;
+    for (size_t i = 0; i < plan->t->job_count; i++)
+        load += panels_of_job(plan, &plan->t->jobs[i]) * plan->t->jobs[i].tokens;
+    return load / threads;
 }
 
-/* Plans for the plan's height. Returns whether the threads are then busy for at least three
- * quarters of the round. */
+/* Numbers the jobs' pieces. An expert that many tokens chose could hold up the round, so it is cut
+ * finer than the others, and the most crowded one goes first. */
+static void number_pieces(round_plan *plan, size_t threads) {
+    const token_tile *t = plan->t;
+    const size_t tokens_in_piece =
+        t->mixes && threads > 1
+            ? max_size(FEWEST_TOKENS_IN_CUT, even_share(plan, threads) / CUTS_OF_A_SHARE)
+            : t->tokens;
+    const layer_job *crowded = t->jobs;
+    plan->piece_count = 0;
+    for (layer_job *work = t->jobs; work < t->jobs + t->job_count; work++) {
+        work->first_piece = plan->piece_count;
+        work->token_ranges = max_size(1, work->tokens / tokens_in_piece);
+        plan->piece_count += panels_of_job(plan, work) * work->token_ranges;
+        if (work->tokens > crowded->tokens) crowded = work;
+    }
+    plan->opening_piece = crowded->first_piece;
+}
+
+/* Plans for the plan's height. Returns whether equal items then keep the threads busy for at least
+ * three quarters of the round. */
 static bool plan_items(round_plan *plan, size_t threads) {
-    const size_t count = number_pieces(plan, threads);
+    if (adds_experts(plan))
+        plan->piece_count = pieces(plan->t->outputs->width, plan->height);
+    else
+        number_pieces(plan, threads);
+    const size_t count = plan->piece_count;
     const size_t wanted = max_size(CUTS_OF_A_SHARE, pieces(2 * threads, count));
     plan->cuts = threads == 1 || plan->t->mixes
                      ? 1
@@ -96,7 +108,6 @@ static size_t job_of_piece(const token_tile *t, size_t piece) {
 }
 
 static void narrow_to_cut(round_item *item, size_t cut, size_t cuts) {
-    if (cuts == 1) return;
     const size_t first = item->tokens * cut / cuts;
     item->token += first;
     item->tokens = item->tokens * (cut + 1) / cuts - first;
@@ -109,13 +120,18 @@ static round_item item_at(const round_plan *plan, size_t index) {
     round_item item = {.row = piece * plan->height, .tokens = t->tokens};
     size_t rows = t->outputs->width;
     if (!adds_experts(plan)) {
+        piece += plan->opening_piece;
+        if (piece >= plan->piece_count) piece -= plan->piece_count;
         item.job = job_of_piece(t, piece);
         const layer_job *work = &t->jobs[item.job];
         piece -= work->first_piece;
         rows = work->layer->matrices[plan->which].rows;
-        item.row = piece / work->token_ranges * plan->height;
+        item.row = piece * plan->height;
         item.tokens = work->tokens;
-        narrow_to_cut(&item, piece % work->token_ranges, work->token_ranges);
+        if (work->token_ranges > 1) {
+            item.row = piece / work->token_ranges * plan->height;
+            narrow_to_cut(&item, piece % work->token_ranges, work->token_ranges);
+        }
     }
     item.rows = min_size(plan->height, rows - item.row);
     if (is_cut) narrow_to_cut(&item, (index - plan->whole) % plan->cuts, plan->cuts);
