@@ -148,9 +148,39 @@ TEST(bits_depend_on_neither_batch_nor_threads_nor_listed_order) {
     }
 }
 
+/* With 128 tasks, x is prepared in parts of tokens, panels are low, and a crowded expert is cut. */
+TEST(bits_are_the_same_however_finely_rounds_are_cut) {
+    enum { WIDE = 544, HIDDEN = 224 };
+    const swiglu_type kinds[] = {SWIGLU_BF16, SWIGLU_Q4_0};
+    const size_t token_counts[] = {1, 3, 5, 70};
+    for (size_t i = 0; i < 8; i++) {
+        mixture m = {0};
+        layer_case c = uniform_layer(kinds[i / 4], WIDE, HIDDEN, mode_number(i % 4));
+        c.normalize = c.style.bias = true;
+        add_experts(&m, 2, &c);
+        for (size_t k = 0; k < 2 * COUNT(token_counts); k++) {
+            const size_t tokens = token_counts[k / 2];
+            describe_case("case %zu, %zu tokens, experts %zu", i, tokens, k % 2);
+            const swiglu_experts routing = random_routing(m.layers, 2, 2, tokens);
+            swiglu_batch batch = random_batch(&(batch_case){.tokens = tokens}, WIDE, WIDE);
+            float *y[] = {batch.y, guarded_floats(tokens * WIDE)};
+            for (size_t many = 0; many < 2; many++) {
+                batch.y = y[many];
+                batch.threads = many ? 128 : 1;
+                batch.parallel_for = backwards_for;
+                assert_ok(k % 2 ? swiglu_experts_run(&routing, &batch)
+                                : swiglu_layer_run(m.layers[0], &batch));
+            }
+            assert_same_bits(y[1], y[0], tokens * WIDE);
+        }
+        destroy_mixture(&m);
+    }
+}
+
 int main(void) {
     return RUN_TESTS(CASE(every_mode_with_every_batch_option),
                      CASE(experts_may_differ_in_all_but_d_model),
                      CASE(a_shared_expert_beyond_one_tile_of_tokens),
-                     CASE(bits_depend_on_neither_batch_nor_threads_nor_listed_order));
+                     CASE(bits_depend_on_neither_batch_nor_threads_nor_listed_order),
+                     CASE(bits_are_the_same_however_finely_rounds_are_cut));
 }
