@@ -16,9 +16,26 @@ find_package(Threads REQUIRED)
 target_link_libraries(swiglu_infer PRIVATE m Threads::Threads)
 target_compile_definitions(swiglu_infer PRIVATE _DEFAULT_SOURCE)
 
-# These come after a parent's flags, and so win over its -Ofast. The tiles need -O3 to stay in
-# registers, whatever the build type.
-target_compile_options(swiglu_infer PRIVATE -O3 -fno-fast-math -ffp-contract=off -fno-math-errno)
+set(SWIGLU_TYPES "" CACHE STRING "The weight types to keep, such as Q4_K;Q6_K; empty for all")
+if(SWIGLU_TYPES)
+  string(TOUPPER "${SWIGLU_TYPES}" kept)
+  string(REGEX MATCHALL "[A-Z0-9_]+" kept "${kept}")
+  list(REMOVE_DUPLICATES kept)
+  file(READ ${PROJECT_SOURCE_DIR}/src/formats/types.h facts)
+  foreach(type IN LISTS kept)
+    if(NOT facts MATCHES "\nFORMAT\\(${type},")
+      message(FATAL_ERROR "SWIGLU_TYPES names ${type}, which is not in swiglu.h's swiglu_type")
+    endif()
+  endforeach()
+  list(JOIN kept + kept)
+  target_compile_definitions(swiglu_infer PRIVATE SWIGLU_TYPES=${kept})
+endif()
+
+# These come after a parent's flags, and so win over its -Ofast. The tiles need optimising to stay
+# in registers, whatever the build type, and the encoders' searches need the full vectoriser.
+target_compile_options(swiglu_infer PRIVATE -O2 -fno-fast-math -ffp-contract=off -fno-math-errno)
+file(GLOB encoders ops/encode*.c)
+set_source_files_properties(${encoders} PROPERTIES COMPILE_OPTIONS -O3)
 
 # Only these files are built for more than the baseline CPU; the dispatcher picks among them.
 function(swiglu_add_isa name)

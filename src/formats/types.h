@@ -1,78 +1,116 @@
-/* What each weight type is made of. Kernels call format_of with a literal, and it folds away. */
+/* What each weight type is made of. These are facts only: kernels/decoders reads the bits. */
 #ifndef SWIGLU_FORMATS_TYPES_H
 #define SWIGLU_FORMATS_TYPES_H
 
-#include "base/check.h"
+#include "base/numbers.h"
+#include "swiglu.h"
+
+/* Each name here needs its facts below, and a quantised one needs pack_NAME and decode_NAME in
+ * kernels/decoders. The library does not compile without them. */
+/* clang-format off */
+#define FLOAT_TYPES(X) X(F32) X(F16) X(BF16) X(F8_E4M3)
+#define QUANTISED_TYPES(X)                                                                         \
+    X(Q8_0) X(I8_GROUPED)                                                                          \
+    X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(IQ4_NL) X(IQ4_XS) X(MXFP4) X(NVFP4)                          \
+    X(Q2_K) X(Q3_K) X(Q4_K) X(Q5_K) X(Q6_K)                                                        \
+    X(IQ1_S) X(IQ1_M) X(IQ2_XXS) X(IQ2_XS) X(IQ2_S) X(IQ3_XXS) X(IQ3_S)                            \
+    X(TQ1_0) X(TQ2_0) X(Q1_0) X(Q2_0)
+#define ALL_TYPES(X) FLOAT_TYPES(X) QUANTISED_TYPES(X)
+/* clang-format on */
+
+#define TYPE_INDEX(name) INDEX_##name,
+enum { ALL_TYPES(TYPE_INDEX) TYPE_COUNT };
+
+/* A build may keep only some types, as in -DSWIGLU_TYPES=Q4_0+Q8_0. It always has F32. */
+#ifdef SWIGLU_TYPES
+#define TYPE_BIT(name) name = 1 << INDEX_##name,
+enum { ALL_TYPES(TYPE_BIT) };
+#define IS_KEPT(name) ((((SWIGLU_TYPES) | F32) & (name)) != 0)
+#else
+#define IS_KEPT(name) true
+#endif
+/* The compiler drops what a table then no longer names. */
+#define IF_KEPT(name, function) (IS_KEPT(name) ? (function) : NULL)
 
 enum {
     /* Packed weights lie in strips of this many rows, with a row in each 32-bit lane. */
     STRIP = 16,
-    /* Quantised weights and int8 activations are taken this many columns at a time. */
-    BLOCK = 32
+    /* Quantised weights are decoded, and int8 inputs rounded, this many columns at a time. */
+    PART = 32
 };
 
-/* How a quantised weight follows from its unsigned code. */
-typedef enum coding {
-    NOT_CODED,   /* a float */
-    CENTRED,     /* scale * (code - centre) */
-    HALF_SCALES, /* the same, with a scale for each half of a BLOCK */
-    WITH_MINIMUM /* scale * code + minimum */
-} coding;
-
+/* A quantised weight is scale * (code - centre) + minimum. Each fact is independent of the rest. */
 typedef struct format {
-    const char *name; /* null if unsupported */
+    swiglu_type type;
+    unsigned index; /* its place in ALL_TYPES */
+    const char *name;
     size_t block_length, block_bytes;
-    size_t packed_bytes; /* of one row's block in a strip */
-    coding coding;
-    unsigned code_bits, centre;
+    size_t packed_bytes;   /* of one row's block in a strip */
+    unsigned scale_length; /* the weights in a part that share a scale: 32 or 16; 0 for floats */
+    bool has_minimum;      /* one beside each scale */
+    unsigned centre;
+    unsigned reach;       /* the largest |code - centre| */
+    const uint8_t *table; /* if set, the block holds 4-bit indices of the codes in this */
+    unsigned period;      /* parts after which the codes' places within their bytes repeat */
 } format;
 
-__attribute__((always_inline)) static inline format format_of(swiglu_type type) {
-    switch (type) {
-    case SWIGLU_F32: return (format){"F32", 1, 4, 4, NOT_CODED, 0, 0};
-    case SWIGLU_F16: return (format){"F16", 1, 2, 2, NOT_CODED, 0, 0};
-    case SWIGLU_BF16: return (format){"BF16", 1, 2, 2, NOT_CODED, 0, 0};
-    case SWIGLU_Q4_0: return (format){"Q4_0", 32, 18, 18, CENTRED, 4, 8};
-    case SWIGLU_Q4_1: return (format){"Q4_1", 32, 20, 20, WITH_MINIMUM, 4, 0};
-    case SWIGLU_Q5_0: return (format){"Q5_0", 32, 22, 22, CENTRED, 5, 16};
-    case SWIGLU_Q5_1: return (format){"Q5_1", 32, 24, 24, WITH_MINIMUM, 5, 0};
-    case SWIGLU_Q8_0: return (format){"Q8_0", 32, 34, 34, CENTRED, 8, 128};
-    case SWIGLU_I8_GROUPED: return (format){"I8_GROUPED", 32, 32, 36, CENTRED, 8, 128};
-    case SWIGLU_MXFP4: return (format){"MXFP4", 32, 17, 17, CENTRED, 5, 12};
-    case SWIGLU_Q4_K: return (format){"Q4_K", 256, 144, 148, WITH_MINIMUM, 4, 0};
-    case SWIGLU_Q5_K: return (format){"Q5_K", 256, 176, 180, WITH_MINIMUM, 5, 0};
-    case SWIGLU_Q6_K: return (format){"Q6_K", 256, 210, 210, HALF_SCALES, 6, 32};
-    default: break;
-    }
-    return (format){0};
-}
+/* Twice the FP4 value, plus 12. */
+static const uint8_t fp4_codes[16] = {12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0};
+static const uint8_t iq4_codes[16] = {1,   24,  45,  63,  79,  93,  106, 118,
+                                      129, 141, 153, 166, 181, 197, 217, 241};
+/* For the codebook types, an index is a level from the codebook, plus 8 for the sign. IQ1's sign
+ * is that of a shift by one eighth. */
+static const uint8_t iq1_codes[16] = {9, 17, 25, [8] = 7, 15, 23};
+static const uint8_t iq2_codes[16] = {72, 89, 107, [8] = 56, 39, 21};
+static const uint8_t iq3_xxs_codes[16] = {68, 76, 84, 92, 100, 108, 116, 126,
+                                          60, 52, 44, 36, 28,  20,  12,  2};
+static const uint8_t iq3_s_codes[16] = {17, 19, 21, 23, 25, 27, 29, 31, 15, 13, 11, 9, 7, 5, 3, 1};
 
-/* Switch cases that call `body` with the type as a literal, for its own copy of a kernel. */
-#define LITERAL_CASE(type, body, ...)                                                              \
-    case type:                                                                                     \
-        body(type, __VA_ARGS__);                                                                   \
-        break
+#define FORMAT(name, ...)                                                                          \
+    static const format format_##name = {SWIGLU_##name, INDEX_##name, #name, __VA_ARGS__}
 
-#define QUANTISED_CASES(body, ...)                                                                 \
-    LITERAL_CASE(SWIGLU_Q4_0, body, __VA_ARGS__);                                                  \
-    LITERAL_CASE(SWIGLU_Q4_1, body, __VA_ARGS__);                                                  \
-    LITERAL_CASE(SWIGLU_Q5_0, body, __VA_ARGS__);                                                  \
-    LITERAL_CASE(SWIGLU_Q5_1, body, __VA_ARGS__);                                                  \
-    LITERAL_CASE(SWIGLU_Q8_0, body, __VA_ARGS__);                                                  \
-    LITERAL_CASE(SWIGLU_I8_GROUPED, body, __VA_ARGS__);                                            \
-    LITERAL_CASE(SWIGLU_MXFP4, body, __VA_ARGS__);                                                 \
-    LITERAL_CASE(SWIGLU_Q4_K, body, __VA_ARGS__);                                                  \
-    LITERAL_CASE(SWIGLU_Q5_K, body, __VA_ARGS__);                                                  \
-    LITERAL_CASE(SWIGLU_Q6_K, body, __VA_ARGS__)
+/* clang-format off */
+/*                 block: length bytes packed | scale minimum centre reach table     period */
+FORMAT(F32,                 1,    4,    4,       0,   false,    0,    0,  NULL,          0);
+FORMAT(F16,                 1,    2,    2,       0,   false,    0,    0,  NULL,          0);
+FORMAT(BF16,                1,    2,    2,       0,   false,    0,    0,  NULL,          0);
+FORMAT(F8_E4M3,             1,    1,    1,       0,   false,    0,    0,  NULL,          0);
+FORMAT(Q8_0,               32,   34,   34,      32,   false,  128,  128,  NULL,          1);
+FORMAT(I8_GROUPED,         32,   32,   36,      32,   false,  128,  128,  NULL,          1);
+FORMAT(Q4_0,               32,   18,   18,      32,   false,    8,    8,  NULL,          1);
+FORMAT(Q4_1,               32,   20,   20,      32,   true,     0,   15,  NULL,          1);
+FORMAT(Q5_0,               32,   22,   22,      32,   false,   16,   16,  NULL,          1);
+FORMAT(Q5_1,               32,   24,   24,      32,   true,     0,   31,  NULL,          1);
+FORMAT(IQ4_NL,             32,   18,   18,      32,   false,  128,  127,  iq4_codes,     1);
+FORMAT(IQ4_XS,            256,  136,  138,      32,   false,  128,  127,  iq4_codes,     1);
+FORMAT(MXFP4,              32,   17,   17,      32,   false,   12,   12,  fp4_codes,     1);
+FORMAT(NVFP4,              64,   36,   40,      16,   false,   12,   12,  fp4_codes,     1);
+FORMAT(Q2_K,              256,   84,   84,      16,   true,     0,    3,  NULL,          4);
+FORMAT(Q3_K,              256,  110,  114,      16,   false,    4,    4,  NULL,          8);
+FORMAT(Q4_K,              256,  144,  148,      32,   true,     0,   15,  NULL,          2);
+FORMAT(Q5_K,              256,  176,  180,      32,   true,     0,   31,  NULL,          8);
+FORMAT(Q6_K,              256,  210,  210,      16,   false,   32,   32,  NULL,          4);
+FORMAT(IQ1_S,             256,   50,   50,      32,   false,   16,    9,  iq1_codes,     1);
+FORMAT(IQ1_M,             256,   56,   58,      16,   false,   16,    9,  iq1_codes,     1);
+FORMAT(IQ2_XXS,           256,   66,   66,      32,   false,   64,   43,  iq2_codes,     1);
+FORMAT(IQ2_XS,            256,   74,   74,      16,   false,   64,   43,  iq2_codes,     1);
+FORMAT(IQ2_S,             256,   82,   82,      16,   false,   64,   43,  iq2_codes,     1);
+FORMAT(IQ3_XXS,           256,   98,   98,      32,   false,   64,   62,  iq3_xxs_codes, 1);
+FORMAT(IQ3_S,             256,  110,  110,      32,   false,   16,   15,  iq3_s_codes,   1);
+FORMAT(TQ1_0,             256,   54,   54,      32,   false,    1,    1,  NULL,          8);
+FORMAT(TQ2_0,             256,   66,   66,      32,   false,    1,    2,  NULL,          4);
+FORMAT(Q1_0,              128,   18,   18,      32,   false,    1,    1,  NULL,          1);
+FORMAT(Q2_0,               64,   18,   18,      32,   false,    1,    2,  NULL,          1);
+/* clang-format on */
 
-#define FLOAT_CASES(body, ...)                                                                     \
-    LITERAL_CASE(SWIGLU_F32, body, __VA_ARGS__);                                                   \
-    LITERAL_CASE(SWIGLU_F16, body, __VA_ARGS__);                                                   \
-    LITERAL_CASE(SWIGLU_BF16, body, __VA_ARGS__)
+/* All zero for a type that this build lacks. */
+const format *swiglu_find_format(swiglu_type type);
 
-static inline bool is_quantised(const format *f) { return f->coding != NOT_CODED; }
+static inline format format_of(swiglu_type type) { return *swiglu_find_format(type); }
 
-/* Blocks are 1, 32 or 256 long, so a shift divides. */
+static inline bool is_quantised(const format *f) { return f->scale_length != 0; }
+
+/* Block lengths are powers of two, so a shift divides. */
 static inline size_t blocks_in(const format *f, size_t columns) {
     return columns >> __builtin_ctzll(f->block_length);
 }
@@ -86,16 +124,5 @@ static inline size_t strip_bytes(const format *f, size_t columns) {
     return saturating_product(blocks_in(f, saturating_sum(columns, columns & 1)),
                               STRIP * f->packed_bytes);
 }
-
-/* What a matrix's arrays are called in messages. */
-typedef struct matrix_names {
-    const char *matrix, *bias, *scales;
-} matrix_names;
-
-#define MATRIX_NAMES(name) ((matrix_names){name, name ".bias", name ".scales"})
-
-/* Checks a view and adds its arrays to the list. `out` is the view with its strides filled in. */
-swiglu_status swiglu_check_matrix(array_list *list, matrix_names names, const swiglu_matrix *given,
-                                  size_t rows, size_t columns, swiglu_matrix *out);
 
 #endif

@@ -43,8 +43,7 @@ static void copy_tile(const gemm_job *job, size_t row, size_t column, size_t dep
         float *to = input_at(&job->b, tile, 0, offset);
         const float *from = a->data + (column + offset) * a->stride + row;
         active_kernels()->transpose(&(row_copy){width, tile.tokens, from, a->stride, to, SLICE});
-        if (width % 2)
-            for (size_t i = 0; i < tile.tokens; i++) to[i * SLICE + width] = 0;
+        pad_input(to, tile.tokens, width, sizeof *to);
     }
 }
 

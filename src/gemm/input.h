@@ -1,5 +1,5 @@
-/* Tokens laid out for a product: f32 or bf16 [slices][tokens][SLICE], or int8_block
- * [blocks][tokens]. */
+/* Tokens laid out for a product: f32 or bf16 [slices][tokens][SLICE], or int8
+ * [parts][tokens]. */
 #ifndef SWIGLU_GEMM_INPUT_H
 #define SWIGLU_GEMM_INPUT_H
 
@@ -14,33 +14,49 @@ static inline size_t float_input_bytes(const operand *matrix) {
     return matrix->input == BF16_INPUT ? sizeof(uint16_t) : sizeof(float);
 }
 
+static inline size_t int8_part_bytes(const operand *matrix) {
+    return swiglu_active_isa()->int8->part_bytes(&matrix->format);
+}
+
+static inline size_t input_slice_bytes(const operand *matrix) {
+    return matrix->input == INT8_INPUT ? SLICE / PART * int8_part_bytes(matrix)
+                                       : SLICE * float_input_bytes(matrix);
+}
+
 static inline size_t input_bytes_per_token(const operand *matrix) {
     return matrix->input == INT8_INPUT
-               ? saturating_product(matrix->depth / BLOCK, sizeof(int8_block))
+               ? saturating_product(matrix->depth / PART, int8_part_bytes(matrix))
                : saturating_product(round_up(matrix->depth, SLICE), float_input_bytes(matrix));
 }
 
 /* Whether two matrices of one depth can read the same input. */
 static inline bool same_input(const operand *a, const operand *b) {
-    return a->input == b->input &&
-           (a->input != INT8_INPUT ||
-            (a->format.coding == b->format.coding && a->format.centre == b->format.centre));
+    const format *f = &a->format, *g = &b->format;
+    if (a->input != INT8_INPUT || b->input != INT8_INPUT) return a->input == b->input;
+    return f->scale_length == g->scale_length && f->has_minimum == g->has_minimum &&
+           f->centre == g->centre && int8_part_bytes(a) == int8_part_bytes(b);
 }
 
 static inline void *input_at(const operand *matrix, input in, size_t token, size_t column) {
     if (matrix->input == INT8_INPUT)
-        return (int8_block *)in.data + column / BLOCK * in.tokens + token;
+        return (uint8_t *)in.data + (column / PART * in.tokens + token) * int8_part_bytes(matrix);
     const size_t index = (column / SLICE * in.tokens + token) * SLICE + column % SLICE;
     return (uint8_t *)in.data + index * float_input_bytes(matrix);
 }
 
+/* Products read a ragged end as far as a whole unit, so zeros follow each token's last column. */
+static inline void pad_input(void *slice, size_t tokens, size_t width, size_t size) {
+    for (size_t token = 0; width % INPUT_UNIT && token < tokens; token++)
+        memset((uint8_t *)slice + (token * SLICE + width) * size, 0, -width % INPUT_UNIT * size);
+}
+
 /* Stores rows->from as the tokens from `token` on, at the columns from `column` on. The columns lie
- * within one slice, and start at a block. */
+ * within one slice, and start at a part. */
 static inline void put_input(const operand *matrix, input in, size_t token, size_t column,
                              row_copy rows) {
     void *to = input_at(matrix, in, token, column);
     if (matrix->input == INT8_INPUT) {
-        active_kernels()->quantise(&matrix->format, &rows, to, in.tokens);
+        swiglu_active_isa()->int8->round(&matrix->format, &rows, to, in.tokens);
         return;
     }
     const size_t size = float_input_bytes(matrix);
@@ -50,9 +66,9 @@ static inline void put_input(const operand *matrix, input in, size_t token, size
         active_kernels()->scale_rows(&rows, 1, false);
     else
         active_kernels()->round_rows(&rows, matrix->input == BF16_INPUT);
-    if (rows.width % 2) /* products take columns in pairs */
-        for (size_t row = 0; row < rows.rows; row++)
-            memset((uint8_t *)to + (row * SLICE + rows.width) * size, 0, size);
+    if (column + rows.width == matrix->depth)
+        pad_input((uint8_t *)to - column % SLICE * size, rows.rows, column % SLICE + rows.width,
+                  size);
 }
 
 #endif

@@ -3,6 +3,7 @@
 #define SWIGLU_GEMM_OPERAND_H
 
 #include "base/threads.h"
+#include "formats/matrix.h"
 #include "targets/dispatch.h"
 
 /* What a product's input is rounded to. */
@@ -17,7 +18,7 @@ typedef struct operand {
     swiglu_matrix view; /* if packed, its data are strips and its stride is from strip to strip */
     format format;
     size_t rows, depth;
-    bool packed;
+    bool packed; /* which of the two layouts it has */
     input_kind input;
 } operand;
 
@@ -29,13 +30,6 @@ static inline size_t packed_bytes(const operand *matrix) {
     return saturating_product(pieces(matrix->rows, STRIP),
                               strip_bytes(&matrix->format, matrix->depth));
 }
-
-/* Where the strip that starts at `row` lies in a borrowed matrix, from `column` on. */
-strip_source swiglu_source_at(const operand *matrix, size_t row, size_t column, size_t depth);
-
-/* Packs the strip that starts at `row`, for up to SLICE columns from `column`. */
-void swiglu_pack_slice(const operand *matrix, size_t row, size_t column, size_t depth, uint8_t *to,
-                       prefetcher *ahead);
 
 /* Packs the whole matrix into packed_bytes() at `to`, and points it there. */
 void swiglu_pack_operand(operand *matrix, uint8_t *to, const team *workers);

@@ -44,7 +44,7 @@ static size_t lowest_height(const token_tile *t, role which) {
     for (const layer_job *work = t->jobs; work < t->jobs + t->job_count; work++) {
         const operand *matrices = work->layer->matrices;
         /* A panel of hidden values is rounded on its own, so it must be whole blocks. */
-        if (which == UP && matrices[DOWN].input == INT8_INPUT) return BLOCK;
+        if (which == UP && matrices[DOWN].input == INT8_INPUT) return PART;
         /* The kernels that read borrowed rows in place take no less than half a panel. */
         for (role read = which == UP ? GATE : DOWN; read <= which; read++)
             if (has_matrix(work->layer, read) && !matrices[read].packed && work->tokens <= 4)

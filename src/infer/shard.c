@@ -36,9 +36,9 @@ swiglu_status swiglu_layer_shard(const swiglu_config *config, const swiglu_layer
     if (rank >= ranks) return BAD_ARGUMENT("rank is %zu, but ranks is %zu", rank, ranks);
     const operand *down = &layer.matrices[DOWN];
     size_t block = max_size(down->format.block_length, down->view.group_size);
-    /* Floats may be cut anywhere, but the kernels are fastest on whole BLOCKs. */
-    if (block == 1 && config->d_hidden % BLOCK == 0 && config->d_hidden / BLOCK >= ranks)
-        block = BLOCK;
+    /* Floats may be cut anywhere, but the kernels are fastest on whole PARTs. */
+    if (block == 1 && config->d_hidden % PART == 0 && config->d_hidden / PART >= ranks)
+        block = PART;
     const size_t blocks = config->d_hidden / block;
     if (ranks > blocks)
         return BAD_ARGUMENT("ranks is %zu, but d_hidden %zu has only %zu blocks of %zu", ranks,

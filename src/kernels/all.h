@@ -1,25 +1,69 @@
-/* Every kernel, for the instruction set whose header was included first. */
+/* Every kernel but the narrow products, for the instruction set whose header was included first. */
 #ifndef SWIGLU_KERNELS_ALL_H
 #define SWIGLU_KERNELS_ALL_H
 
-#include "kernels/decoders/decode.h"
-#include "kernels/decoders/pack.h"
-#include "kernels/elementwise/convert.h"
+#include "kernels/decoders/all.h"
 #include "kernels/elementwise/gate.h"
-#include "kernels/elementwise/quantise.h"
 #include "kernels/elementwise/rows.h"
-#include "kernels/products/multiply_float.h"
-#include "kernels/products/multiply_int8.h"
+#include "kernels/products/decoded_tiles.h"
+#include "kernels/products/float_rows.h"
+#include "kernels/products/float_tiles.h"
+#include "kernels/strips.h"
+
+/* A type's own kernels are the shared bodies, called with its facts and functions as literals. */
+#define PACKING_OF(name)                                                                           \
+    static inline void pack_strip_##name(const strip_source *source, uint8_t *strip,               \
+                                         prefetcher *ahead) {                                      \
+        pack_strip(&format_##name, pack_##name, *source, strip, ahead);                            \
+    }
+
+#define DECODING_OF(name)                                                                          \
+    static inline void decode_parts_##name(const uint8_t *strip, size_t first, size_t count,       \
+                                           uint8_t less, void *to) {                               \
+        decode_parts(&format_##name, decode_##name, strip, first, count, less, to);                \
+    }
+
+#define PRODUCTS_OF(name)                                                                          \
+    static inline void widen_##name(const packed_slice *slice, size_t strip, float *to,            \
+                                    prefetcher *ahead) {                                           \
+        widen_floats(&format_##name, *slice, strip, to, ahead);                                    \
+    }                                                                                              \
+    static inline void multiply_##name(const slice_product *product, prefetcher *ahead) {          \
+        multiply_float_slice(&format_##name, *product, ahead);                                     \
+    }                                                                                              \
+    static inline void multiply_rows_##name(const row_product *product) {                          \
+        multiply_float_rows(&format_##name, *product);                                             \
+    }
+
+ALL_TYPES(PACKING_OF)
+QUANTISED_TYPES(DECODING_OF)
+FLOAT_TYPES(PRODUCTS_OF)
+
+/* F8 takes twice the work of a 16-bit type to widen, so that it pays sooner. */
+#define FLOAT_ENTRY(name)                                                                          \
+    [INDEX_##name] = {.pack = IF_KEPT(name, pack_strip_##name),                                    \
+                      .widen = IF_KEPT(name, widen_##name),                                        \
+                      .widen_from_tokens = INDEX_##name == INDEX_F32       ? SIZE_MAX              \
+                                           : INDEX_##name == INDEX_F8_E4M3 ? FLOAT_TILE_TOKENS + 1 \
+                                                                           : WIDEN_FROM_TOKENS,    \
+                      .multiply = IF_KEPT(name, multiply_##name),                                  \
+                      .multiply_rows = IF_KEPT(name, multiply_rows_##name)},
+
+#define QUANTISED_ENTRY(name)                                                                      \
+    [INDEX_##name] = {.pack = IF_KEPT(name, pack_strip_##name),                                    \
+                      .decode = IF_KEPT(name, decode_parts_##name),                                \
+                      .widen = widen_quantised,                                                    \
+                      .widen_from_tokens = DECODED_TILE_TOKENS + 1,                                \
+                      .multiply = multiply_decoded},
 
 #define KERNEL_TABLE                                                                               \
     {                                                                                              \
         .gate = gate, .gate_backward = gate_backward, .count_magnitudes = count_magnitudes,        \
         .scale_rows = scale_rows, .transpose = transpose, .dot = dot,                              \
-        .scale_product = scale_product, .to_half = to_half, .from_half = from_half,                \
-        .round_rows = round_rows, .quantise = quantise, .pack = pack, .decode = decode,            \
-        .f32 = {multiply_float, multiply_rows},                                                    \
+        .scale_product = scale_product, .to_half = to_half, .to_f32 = to_f32,                      \
+        .round_rows = round_rows, .pack_transposed = pack_transposed,                              \
         .single_pass_tokens = ACCUMULATORS / (PANEL / LANES),                                      \
-        .widen_from_tokens = WIDEN_FROM_TOKENS                                                     \
+        .types = {FLOAT_TYPES(FLOAT_ENTRY) QUANTISED_TYPES(QUANTISED_ENTRY)},                      \
     }
 
 #endif

@@ -1,35 +1,43 @@
-/* Spreading a prefetcher's quota over a kernel's steps. */
+/* Asking for weights before they are needed. Arithmetic between the loads leaves too few of them in
+ * flight for the hardware's prefetcher to keep memory busy, so every line is asked for explicitly.
+ * A layout says which lines and how fast, and a kernel only reports its work as it goes. */
 #ifndef SWIGLU_KERNELS_PREFETCH_H
 #define SWIGLU_KERNELS_PREFETCH_H
 
-#include "kernels/table.h"
-#include "simd/vector.h"
+#include "base/numbers.h"
 
-typedef struct pacer {
-    prefetcher lines;
-    size_t per_step;
-} pacer;
+/* Work is counted in multiply-adds. Packing or widening a weight takes about as long as three. */
+enum { PACKING_WORK = 3, WIDENING_WORK = 3 };
 
-INLINE pacer start_pacing(const prefetcher *ahead, size_t steps) {
-    return (pacer){*ahead, pieces(ahead->quota, max_size(steps, 1))};
+/* Four streams side by side, each a series of runs of cache lines. Addresses are numbers and not
+ * pointers, since they may lie past the end of an array, harmlessly. */
+typedef struct prefetcher {
+    uintptr_t address;
+    size_t second, third; /* the distances to those streams. The fourth's is their sum */
+    size_t left_in_run, runs_after, run_lines, gap;
+    ptrdiff_t work_to_next, work_per_line;
+} prefetcher;
+
+#define NO_PREFETCHES ((prefetcher){.work_to_next = PTRDIFF_MAX})
+
+/* GCC drops a call that it finds to have no effect, so these are always inlined. */
+__attribute__((always_inline)) static inline void prefetch_address(uintptr_t address) {
+    __builtin_prefetch((const void *)address); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-INLINE void prefetch_step(pacer *pace) {
-    prefetcher *p = &pace->lines;
-    size_t count = min_size(pace->per_step, p->quota);
-    p->quota -= count;
-    for (; count > 0; count--) {
-        UNROLLED for (size_t stream = 0; stream < STRIPS; stream++) {
-            prefetch_address(p->address + stream * p->stream_stride);
-        }
+__attribute__((always_inline)) static inline void prefetch_for(prefetcher *p, size_t work) {
+    for (p->work_to_next -= (ptrdiff_t)work; p->work_to_next < 0;) {
+        prefetch_address(p->address);
+        prefetch_address(p->address + p->second);
+        prefetch_address(p->address + p->third);
+        prefetch_address(p->address + p->second + p->third);
         p->address += CACHE_LINE;
-        if (--p->left_in_run == 0) {
-            p->left_in_run = p->run_lines;
-            p->address += p->gap;
-        }
+        p->work_to_next += p->work_per_line;
+        if (__builtin_expect(--p->left_in_run > 0, 1)) continue;
+        p->address += p->gap;
+        p->left_in_run = p->run_lines;
+        if (p->runs_after-- == 0) p->work_to_next = PTRDIFF_MAX;
     }
 }
-
-INLINE void stop_pacing(const pacer *pace, prefetcher *ahead) { *ahead = pace->lines; }
 
 #endif

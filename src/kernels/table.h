@@ -1,10 +1,11 @@
-/* The kernel table: all that the rest of the library knows of an instruction set.
+/* The kernel tables: all that the rest of the library knows of an instruction set.
  * Kernels run in the caller's floating-point mode, on the calling thread, and check nothing. */
 #ifndef SWIGLU_KERNELS_TABLE_H
 #define SWIGLU_KERNELS_TABLE_H
 
 #include "formats/types.h"
 #include "kernels/activation.h"
+#include "kernels/prefetch.h"
 
 enum {
     /* A product works on a panel of this many rows. Its four strips are four streams from memory,
@@ -25,72 +26,81 @@ typedef struct row_copy {
     size_t to_stride;
 } row_copy;
 
-/* One token's BLOCK inputs, rounded to 8 bits for one coding of weights. */
-typedef struct int8_block {
-    int8_t values[BLOCK];
-    float scale;
-    union {
-        int32_t centring[2]; /* -centre * sum(values); with HALF_SCALES, of each half */
-        float sum;           /* WITH_MINIMUM: scale * sum(values) */
-    };
-} int8_block;
-
-/* Weights that will be needed soon: STRIPS streams, each a series of runs of cache lines. A kernel
- * spreads `quota` lines of each over its own work, so that memory and arithmetic overlap. */
-typedef struct prefetcher {
-    uintptr_t address;
-    size_t stream_stride;
-    size_t left_in_run, run_lines, gap;
-    size_t quota;
-} prefetcher;
-
 /* STRIP rows in the caller's layout, from the first column of a slice. */
 typedef struct strip_source {
-    swiglu_type type;
     const uint8_t *data;
     size_t stride;
-    size_t depth;    /* columns: a multiple of BLOCK and of the block length */
-    bool transposed; /* f32 only: `stride` is from column to column, and any depth will do */
+    size_t depth; /* columns: a multiple of PART and of the block length */
+    /* Grouped int8: the first column's scale, and how many columns from there on share it. */
     const float *scales;
-    size_t scales_stride, group_size;
+    size_t scales_stride, group_size, left_in_group;
 } strip_source;
 
-/* sums[token][row] (+)= weights[row] . input[token], for one slice of one packed panel. */
-typedef struct slice_product {
-    swiglu_type type;
-    const uint8_t *weights;
-    size_t strip_stride, strips;
+/* Decodes `count` parts of a strip into the instruction set's own decoded_part, and takes `less`
+ * from each code. */
+typedef void decode_fn(const uint8_t *strip, size_t first, size_t count, uint8_t less, void *to);
+
+/* One slice of one panel, as packed strips. */
+typedef struct packed_slice {
+    const format *format;
+    decode_fn *decode;
+    const uint8_t *data;
+    size_t stride, strips;
     size_t depth; /* even */
-    const void
-        *input; /* f32 or bf16 [tokens][SLICE], or int8_block [depth / BLOCK][block_stride] */
-    size_t tokens, block_stride;
-    float *sums;        /* all PANEL columns may be written, however few the strips */
+} packed_slice;
+
+/* sums[token][row] (+)= weights[row] . input[token] */
+typedef struct slice_product {
+    packed_slice weights;
+    const void *input; /* f32 or bf16 [tokens][SLICE], or int8 [parts][input_tokens] */
+    size_t tokens, input_tokens;
+    float *sums;
     size_t sums_stride; /* PANEL, with int8 inputs */
     bool add;
+    void *scratch; /* as for a slice of f32, and aligned to a cache line */
 } slice_product;
 
 enum { FEW_TOKENS = 4 };
 
-/* The same for a whole panel in the caller's layout, over any depth. The bits differ from a
- * slice_product's. Floats take up to FEW_TOKENS; quantised types take one, and never add. */
+/* The same for up to FEW_TOKENS and whole strips of floats in the caller's layout, over any depth.
+ * The bits differ from a slice_product's. */
 typedef struct row_product {
-    strip_source weights; /* of the first strip */
-    size_t rows;          /* PANEL, or half of it */
-    uintptr_t next;       /* the first row of the panel after, to prefetch */
-    const void *input;    /* as for a slice_product, slice after slice */
-    size_t tokens, block_stride;
+    const uint8_t *weights;
+    size_t stride, rows, depth;
+    const void *input; /* as for a slice_product, slice after slice, with zeros up to INPUT_UNIT */
+    size_t tokens, input_tokens;
     float *sums;
     size_t sums_stride;
     bool add;
 } row_product;
 
+/* The most columns that one cache line of weights holds. */
+enum { INPUT_UNIT = CACHE_LINE };
+
+typedef void pack_fn(const strip_source *source, uint8_t *strip, prefetcher *ahead);
 typedef void multiply_fn(const slice_product *product, prefetcher *ahead);
 
-/* The products for one kind of input. */
-typedef struct product_kernels {
+typedef struct type_kernels {
+    pack_fn *pack;
+    decode_fn *decode; /* for quantised types */
+    /* From one of the slice's strips to a strip of f32. */
+    void (*widen)(const packed_slice *slice, size_t strip, float *to, prefetcher *ahead);
+    /* From this many tokens on, it pays to widen the weights once rather than in every tile.
+     * `multiply` need not take so many. */
+    size_t widen_from_tokens;
     multiply_fn *multiply;
-    void (*multiply_rows)(const row_product *product);
-} product_kernels;
+    void (*multiply_rows)(const row_product *product); /* for float types */
+} type_kernels;
+
+/* Products with int8 inputs, whose form depends on the weights' format and on the dot instruction.
+ */
+typedef struct int8_kernels {
+    size_t (*part_bytes)(const format *weights); /* of one token's PART inputs */
+    /* Rounds rows of whole parts into to[part * input_tokens + row]. Ignores rows->to. */
+    void (*round)(const format *weights, const row_copy *rows, void *to, size_t input_tokens);
+    multiply_fn *many_tokens;
+    multiply_fn *one_token[TYPE_COUNT];
+} int8_kernels;
 
 typedef struct kernels {
     void (*gate)(const activation *act, const gate_span *span);
@@ -106,24 +116,17 @@ typedef struct kernels {
     /* to (+)= scale * a * b + shift * c. c is optional. */
     void (*scale_product)(size_t n, const float *const abc[3], float scale, float shift, float *to,
                           bool add);
+    /* To f16 or bf16, and from those or F8_E4M3. */
     void (*to_half)(swiglu_type type, size_t n, const float *from, uint16_t *to);
-    void (*from_half)(swiglu_type type, size_t n, const void *from, float *to);
-
+    void (*to_f32)(swiglu_type type, size_t n, const void *from, float *to);
     /* Rounds to bf16. If `narrow`, each row of `to` holds 16-bit values. */
     void (*round_rows)(const row_copy *rows, bool narrow);
-    /* Rounds rows of whole blocks into to[block * block_stride + row]. Ignores rows->to. */
-    void (*quantise)(const format *weights, const row_copy *rows, int8_block *to,
-                     size_t block_stride);
-    void (*pack)(const strip_source *source, uint8_t *strip, prefetcher *ahead);
-    /* From a packed strip to a packed f32 strip. */
-    void (*decode)(swiglu_type type, const uint8_t *strip, size_t depth, float *to,
-                   prefetcher *ahead);
-    /* A quantised type takes one token only: decode it for more. */
-    product_kernels f32;
-    /* Up to this many, `multiply` goes over float weights once, all strips side by side. */
+
+    /* For f32 whose `stride` is from column to column. Any depth will do. */
+    pack_fn *pack_transposed;
+    /* Up to this many tokens, a product goes over float weights once, all strips side by side. */
     size_t single_pass_tokens;
-    /* From this many on, it pays to decode 16-bit weights once rather than in every tile. */
-    size_t widen_from_tokens;
+    type_kernels types[TYPE_COUNT];
 } kernels;
 
 #endif

@@ -1,5 +1,6 @@
 /* The public conversions to and from f32. They use the kernels' own decoders, with subnormals. */
 #include "base/fp_mode.h"
+#include "formats/matrix.h"
 #include "ops/config.h"
 
 static void to_half(swiglu_type type, size_t n, const float *x, uint16_t *y) {
@@ -10,7 +11,7 @@ static void to_half(swiglu_type type, size_t n, const float *x, uint16_t *y) {
 
 static void from_half(swiglu_type type, size_t n, const void *x, float *y) {
     const fp_mode callers = fp_enter(FP_IEEE);
-    active_kernels()->from_half(type, n, x, y);
+    active_kernels()->to_f32(type, n, x, y);
     fp_restore(callers);
 }
 
@@ -33,19 +34,13 @@ static void decode_blocks(const swiglu_matrix *view, size_t row, size_t first, s
            count * f.block_bytes);
     memset(blocks + count * f.block_bytes, 0, (STRIP - count) * f.block_bytes);
     for (size_t i = 0; view->scales && i < count; i++)
-        scales[i] =
-            view->scales[row * view->scales_stride + (first + i) * BLOCK / view->group_size];
+        scales[i] = view->scales[row * view->scales_stride + (first + i) * PART / view->group_size];
 
-    prefetcher none = {0};
-    k->pack(&(strip_source){.type = view->type,
-                            .data = blocks,
-                            .stride = f.block_bytes,
-                            .depth = f.block_length,
-                            .scales = scales,
-                            .scales_stride = 1,
-                            .group_size = BLOCK},
-            strip, &none);
-    k->decode(view->type, strip, f.block_length, decoded, &none);
+    prefetcher none = NO_PREFETCHES;
+    const type_kernels *own = kernels_for(&f);
+    own->pack(&(strip_source){blocks, f.block_bytes, f.block_length, scales, 1, PART, PART}, strip,
+              &none);
+    own->widen(&(packed_slice){&f, own->decode, strip, 0, 1, f.block_length}, 0, decoded, &none);
     k->transpose(&(row_copy){f.block_length, count, decoded, STRIP, values, f.block_length});
 }
 
@@ -53,7 +48,7 @@ static void decode_floats(swiglu_type type, size_t n, const uint8_t *from, float
     if (type == SWIGLU_F32)
         memcpy(values, from, n * sizeof *values);
     else
-        active_kernels()->from_half(type, n, from, values);
+        active_kernels()->to_f32(type, n, from, values);
 }
 
 static void decode_row(const swiglu_matrix *view, size_t row, size_t columns, float *values) {
@@ -63,7 +58,7 @@ static void decode_row(const swiglu_matrix *view, size_t row, size_t columns, fl
         for (size_t i = 0; i < columns; i++)
             decode_floats(view->type, 1, data + i * view->row_stride_bytes + row * f.block_bytes,
                           values + i);
-    } else if (f.coding == NOT_CODED) {
+    } else if (!is_quantised(&f)) {
         decode_floats(view->type, columns, data + row * view->row_stride_bytes, values);
     } else {
         const size_t blocks = blocks_in(&f, columns);
@@ -79,6 +74,8 @@ swiglu_status swiglu_decode(const swiglu_matrix *matrix, size_t rows, size_t col
     TRY(check_dimension("rows", rows));
     TRY(check_dimension("columns", columns));
     TRY(check_unset(matrix->bias != NULL, "matrix.bias", "swiglu_decode"));
+    TRY(check_unset(matrix->packed != NULL, "matrix.packed", "swiglu_decode"));
+    TRY(check_finite("matrix.scale", matrix->scale));
     array_list arrays;
     arrays.count = 0;
     swiglu_matrix view;
@@ -87,6 +84,9 @@ swiglu_status swiglu_decode(const swiglu_matrix *matrix, size_t rows, size_t col
 
     const fp_mode callers = fp_enter(FP_IEEE);
     for (size_t row = 0; row < rows; row++) decode_row(&view, row, columns, values + row * columns);
+    if (is_set(view.scale))
+        active_kernels()->scale_rows(&(row_copy){1, rows * columns, values, 0, values, 0},
+                                     view.scale, false);
     fp_restore(callers);
     return SWIGLU_OK;
 }

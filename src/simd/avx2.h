@@ -51,8 +51,20 @@ INLINE void v_store_u8(void *to, vu x) {
     _mm_storeu_si64(to, _mm_packus_epi16(halves, halves));
 }
 
-INLINE vu v_lookup(const uint8_t table[16], vu bytes) {
-    return (vu)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_128(table)), (__m256i)bytes);
+INLINE narrow_16 v_load_i8(const void *from) {
+    return (narrow_16)_mm_cvtepi8_epi16(_mm_loadu_si64(from));
+}
+
+INLINE vu v_load_table(const uint8_t table[16]) {
+    return (vu)_mm256_broadcastsi128_si256(load_128(table));
+}
+
+INLINE vu v_lookup(vu table, vu bytes) {
+    return (vu)_mm256_shuffle_epi8((__m256i)table, (__m256i)bytes);
+}
+
+INLINE vu v_repeat_byte(vu x, unsigned byte) {
+    return v_lookup(x, v_load_table(lane_starts) + byte * 0x01010101U);
 }
 
 INLINE void load_four_columns(const uint8_t *from, size_t stride, vu words[4]) {
@@ -77,19 +89,23 @@ INLINE void v_load_columns(const uint8_t *from, size_t stride, size_t count, vu 
     }
 }
 
-INLINE vi v_dot_step(vi partial, vu codes, vu inputs) {
+INLINE vi v_dot_bytes(vi partial, vu codes, vu inputs) {
 #if !defined(HAS_VNNI)
     return in_order((vi)_mm256_add_epi16((__m256i)partial,
                                          _mm256_maddubs_epi16((__m256i)codes, (__m256i)inputs)));
 #elif defined(SWIGLU_EMULATE_VNNI)
-    return v_dot_step_by_bytes(partial, codes, inputs);
+    return v_dot_bytes_by_shifts(partial, codes, inputs);
 #else
     return (vi)_mm256_dpbusd_avx_epi32((__m256i)partial, (__m256i)codes, (__m256i)inputs);
 #endif
 }
 
-INLINE vi v_dot_widen(vi partial, int16_t factor) {
-    return (vi)_mm256_madd_epi16((__m256i)partial, _mm256_set1_epi16(factor));
+INLINE vi v_dot_halves(vi sum, vu a, vu b) {
+    return in_order(sum + (vi)_mm256_madd_epi16((__m256i)a, (__m256i)b));
+}
+
+INLINE vi v_add_halves(vi partial) {
+    return (vi)_mm256_madd_epi16((__m256i)partial, _mm256_set1_epi16(1));
 }
 
 #endif

@@ -3,11 +3,21 @@
 #define SWIGLU_SIMD_AVX512_H
 
 #define LANES 16
+#ifdef HAS_BF16_PAIRS
+#define WORD_COLUMNS 2
+#endif
 #include "simd/x86.h"
 
 enum { ACCUMULATORS = 24, WIDEN_FROM_TOKENS = 160 };
 
 INLINE vf v_fma(vf a, vf b, vf c) { return _mm512_fmadd_ps(a, b, c); }
+
+#ifdef HAS_BF16_PAIRS
+/* The same bits as an FMA of the high halves and then one of the low, with subnormals flushed. */
+INLINE vf v_accumulate_words(vf a, vf b, vf c) {
+    return (vf)in_order((vi)_mm512_dpbf16_ps(c, (__m512bh)a, (__m512bh)b));
+}
+#endif
 
 /* x86 gives the second operand if either is NaN. */
 INLINE vf v_at_least(vf x, vf bound) { return _mm512_max_ps(bound, x); }
@@ -56,8 +66,20 @@ INLINE void v_store_u16(void *to, vu x) {
 
 INLINE void v_store_u8(void *to, vu x) { _mm_storeu_si128(to, _mm512_cvtepi32_epi8((__m512i)x)); }
 
-INLINE vu v_lookup(const uint8_t table[16], vu bytes) {
-    return (vu)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(load_128(table)), (__m512i)bytes);
+INLINE narrow_16 v_load_i8(const void *from) {
+    return (narrow_16)_mm256_cvtepi8_epi16(load_128(from));
+}
+
+INLINE vu v_load_table(const uint8_t table[16]) {
+    return (vu)_mm512_broadcast_i32x4(load_128(table));
+}
+
+INLINE vu v_lookup(vu table, vu bytes) {
+    return (vu)_mm512_shuffle_epi8((__m512i)table, (__m512i)bytes);
+}
+
+INLINE vu v_repeat_byte(vu x, unsigned byte) {
+    return v_lookup(x, v_load_table(lane_starts) + byte * 0x01010101U);
 }
 
 INLINE __m512i load_two_rows(const uint8_t *from, size_t apart) {
@@ -100,19 +122,23 @@ INLINE void v_load_columns(const uint8_t *from, size_t stride, size_t count, vu 
     }
 }
 
-INLINE vi v_dot_step(vi partial, vu codes, vu inputs) {
+INLINE vi v_dot_bytes(vi partial, vu codes, vu inputs) {
 #if !defined(HAS_VNNI)
     return in_order((vi)_mm512_add_epi16((__m512i)partial,
                                          _mm512_maddubs_epi16((__m512i)codes, (__m512i)inputs)));
 #elif defined(SWIGLU_EMULATE_VNNI)
-    return v_dot_step_by_bytes(partial, codes, inputs);
+    return v_dot_bytes_by_shifts(partial, codes, inputs);
 #else
     return (vi)_mm512_dpbusd_epi32((__m512i)partial, (__m512i)codes, (__m512i)inputs);
 #endif
 }
 
-INLINE vi v_dot_widen(vi partial, int16_t factor) {
-    return (vi)_mm512_madd_epi16((__m512i)partial, _mm512_set1_epi16(factor));
+INLINE vi v_dot_halves(vi sum, vu a, vu b) {
+    return in_order(sum + (vi)_mm512_madd_epi16((__m512i)a, (__m512i)b));
+}
+
+INLINE vi v_add_halves(vi partial) {
+    return (vi)_mm512_madd_epi16((__m512i)partial, _mm512_set1_epi16(1));
 }
 
 #endif

@@ -45,8 +45,19 @@ INLINE void v_store_u8(void *to, vu x) {
     memcpy(to, &bytes, sizeof bytes);
 }
 
-INLINE vu v_lookup(const uint8_t table[16], vu bytes) {
-    return (vu)vqtbl1q_u8(vld1q_u8(table), (uint8x16_t)bytes);
+INLINE narrow_16 v_load_i8(const void *from) {
+    uint32_t bytes;
+    memcpy(&bytes, from, sizeof bytes);
+    return (narrow_16)vget_low_s16(vmovl_s8(vcreate_s8(bytes)));
+}
+
+INLINE vu v_load_table(const uint8_t table[16]) { return (vu)vld1q_u8(table); }
+INLINE vu v_lookup(vu table, vu bytes) {
+    return (vu)vqtbl1q_u8((uint8x16_t)table, (uint8x16_t)bytes);
+}
+
+INLINE vu v_repeat_byte(vu x, unsigned byte) {
+    return v_lookup(x, ((vu){0, 4, 8, 12} + byte) * 0x01010101U);
 }
 
 INLINE void load_four_columns(const uint8_t *from, size_t stride, vu words[4]) {
@@ -64,7 +75,7 @@ INLINE void v_load_columns(const uint8_t *from, size_t stride, size_t count, vu 
     }
 }
 
-INLINE vi v_dot_step(vi partial, vu codes, vu inputs) {
+INLINE vi v_dot_bytes(vi partial, vu codes, vu inputs) {
     const int8x16_t a = (int8x16_t)codes;
     const int8x16_t b = (int8x16_t)inputs;
 #ifdef HAS_DOT
@@ -76,8 +87,12 @@ INLINE vi v_dot_step(vi partial, vu codes, vu inputs) {
 #endif
 }
 
-INLINE vi v_dot_widen(vi partial, int16_t factor) {
-    return vpaddlq_s16((int16x8_t)partial) * (int32_t)factor;
+INLINE vi v_dot_halves(vi sum, vu a, vu b) {
+    const int16x8_t left = (int16x8_t)a, right = (int16x8_t)b;
+    return sum + vpaddq_s32(vmull_s16(vget_low_s16(left), vget_low_s16(right)),
+                            vmull_high_s16(left, right));
 }
+
+INLINE vi v_add_halves(vi partial) { return vpaddlq_s16((int16x8_t)partial); }
 
 #endif

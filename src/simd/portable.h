@@ -2,6 +2,9 @@
 #ifndef SWIGLU_SIMD_PORTABLE_H
 #define SWIGLU_SIMD_PORTABLE_H
 
+#ifndef SWIGLU_COMPACT
+#define SWIGLU_COMPACT
+#endif
 #define LANES 4
 #include "simd/vector.h"
 
@@ -12,9 +15,6 @@
 enum { ACCUMULATORS = 12, WIDEN_FROM_TOKENS = 7, DOT_IN_16_BITS = 1, DOT_SIGNED = 0 };
 
 typedef double wide_floats __attribute__((vector_size(LANES * 8)));
-typedef int16_t lane_halves __attribute__((vector_size(LANES * 4)));
-typedef uint16_t unsigned_lane_halves __attribute__((vector_size(LANES * 4)));
-typedef uint16_t narrow_16 __attribute__((vector_size(LANES * 2)));
 typedef uint8_t narrow_8 __attribute__((vector_size(LANES)));
 
 /* The product is exact in double. That is as good as an FMA but for a rare second rounding, and far
@@ -88,12 +88,21 @@ INLINE void v_store_f16(void *to, vf x) {
     v_store_u16(to, half | ((vu)x >> 16 & 0x8000));
 }
 
-INLINE vu v_lookup(const uint8_t table[16], vu bytes) {
-    uint8_t entries[sizeof bytes];
-    v_store_bits(entries, bytes);
-    for (size_t i = 0; i < sizeof entries; i++) entries[i] = table[entries[i]];
-    return v_load_bits(entries);
+INLINE narrow_16 v_load_i8(const void *from) {
+    return __builtin_convertvector((vi)(v_load_u8(from) << 24) >> 24, narrow_16);
 }
+
+INLINE vu v_load_table(const uint8_t table[16]) { return v_load_bits(table); }
+
+INLINE vu v_lookup(vu table, vu bytes) {
+    uint8_t entries[sizeof table], found[sizeof bytes];
+    v_store_bits(entries, table);
+    v_store_bits(found, bytes);
+    for (size_t i = 0; i < sizeof found; i++) found[i] = entries[found[i]];
+    return v_load_bits(found);
+}
+
+INLINE vu v_repeat_byte(vu x, unsigned byte) { return (x >> 8 * byte & 0xFF) * 0x01010101U; }
 
 INLINE void load_four_columns(const uint8_t *from, size_t stride, vu words[4]) {
     vu rows[LANES];
@@ -109,16 +118,17 @@ INLINE void v_load_columns(const uint8_t *from, size_t stride, size_t count, vu 
     }
 }
 
-INLINE vi v_dot_step(vi partial, vu codes, vu inputs) {
-    const unsigned_lane_halves a = (unsigned_lane_halves)codes;
-    const lane_halves even = (lane_halves)((unsigned_lane_halves)inputs << 8) >> 8;
-    const lane_halves odd = (lane_halves)inputs >> 8;
-    return (vi)((lane_halves)partial + (lane_halves)(a & 0xFF) * even +
-                (lane_halves)(a >> 8) * odd);
+INLINE vi v_dot_bytes(vi partial, vu codes, vu inputs) {
+    const vh even = (vh)((vs)((vh)inputs << 8) >> 8), odd = (vh)((vs)inputs >> 8);
+    return (vi)((vh)partial + ((vh)codes & 0xFF) * even + ((vh)codes >> 8) * odd);
 }
 
-INLINE vi v_dot_widen(vi partial, int16_t factor) {
-    return (((vi)((vu)partial << 16) >> 16) + (partial >> 16)) * (int32_t)factor;
+INLINE vi low_halves(vu x) { return (vi)(x << 16) >> 16; }
+
+INLINE vi v_dot_halves(vi sum, vu a, vu b) {
+    return sum + low_halves(a) * low_halves(b) + ((vi)a >> 16) * ((vi)b >> 16);
 }
+
+INLINE vi v_add_halves(vi partial) { return low_halves((vu)partial) + (partial >> 16); }
 
 #endif

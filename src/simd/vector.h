@@ -10,20 +10,37 @@
 
 #include "base/numbers.h"
 
+/* UNROLLED is for loops over registers, and ROLLED for loops whose bodies are too large to repeat.
+ * With SWIGLU_COMPACT, which the portable path and instrumented builds set, the compiler is left to
+ * keep one copy of each body. */
+#ifdef SWIGLU_COMPACT
+#define INLINE __attribute__((unused)) static inline
+#define UNROLLED
+#define ROLLED
+#elif defined(__clang__)
 #define INLINE __attribute__((always_inline, unused)) static inline
-
-/* For loops over registers, and for loops whose bodies are too large to repeat. */
-#ifdef __clang__
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #define ROLLED _Pragma("clang loop unroll(disable)")
 #else
+#define INLINE __attribute__((always_inline, unused)) static inline
 #define UNROLLED _Pragma("GCC unroll 32")
 #define ROLLED _Pragma("GCC unroll 1")
 #endif
 
+/* A switch case that calls `body` with the value as a literal, for its own copy of a kernel. */
+#define LITERAL_CASE(value, body, ...)                                                             \
+    case value: body(value, __VA_ARGS__); break
+
 typedef float vf __attribute__((vector_size(LANES * 4)));
 typedef int32_t vi __attribute__((vector_size(LANES * 4)));
 typedef uint32_t vu __attribute__((vector_size(LANES * 4)));
+/* The same bits as 16-bit halves, unsigned and signed, and as bytes, signed and unsigned. */
+typedef uint16_t vh __attribute__((vector_size(LANES * 4)));
+typedef int16_t vs __attribute__((vector_size(LANES * 4)));
+typedef int8_t vb __attribute__((vector_size(LANES * 4)));
+typedef uint8_t vub __attribute__((vector_size(LANES * 4)));
+/* One 16-bit value for each lane, in half a vector. */
+typedef uint16_t narrow_16 __attribute__((vector_size(LANES * 2)));
 
 INLINE vf v_fma(vf a, vf b, vf c);
 /* v_fma, or a product and a sum where that is much faster. */
@@ -50,28 +67,33 @@ INLINE vu v_load_u16(const void *from);
 INLINE void v_store_u16(void *to, vu x);
 INLINE vu v_load_u8(const void *from);
 INLINE void v_store_u8(void *to, vu x);
+/* LANES signed bytes, each widened to 16 bits. */
+INLINE narrow_16 v_load_i8(const void *from);
 
 /* Replaces each byte, which is below 16, with that entry of the table. */
-INLINE vu v_lookup(const uint8_t table[16], vu bytes);
+INLINE vu v_load_table(const uint8_t table[16]);
+INLINE vu v_lookup(vu table, vu bytes);
+/* Each lane's given byte, four times over. */
+INLINE vu v_repeat_byte(vu x, unsigned byte);
 /* Reads `count` 32-bit words, 4, 8 or 16, from each of LANES rows. words[i] has each row's i-th. */
 INLINE void v_load_columns(const uint8_t *from, size_t stride, size_t count, vu *words);
 
 /* Each lane's four products of unsigned code bytes and signed input bytes, added to a partial sum.
- * Where DOT_IN_16_BITS, the partial sum is two 16-bit halves that must not overflow, and
- * v_dot_widen adds them up; elsewhere it is the sum itself. Where DOT_SIGNED, codes are signed. */
-INLINE vi v_dot_step(vi partial, vu codes, vu inputs);
-INLINE vi v_dot_widen(vi partial, int16_t factor);
-
-/* A number, not a pointer: it may lie past the end of an array, harmlessly. */
-INLINE void prefetch_address(uintptr_t address) {
-    __builtin_prefetch((const void *)address); /* NOLINT(performance-no-int-to-ptr) */
-}
+ * Where DOT_IN_16_BITS, the partial sum is two 16-bit halves, which wrap, and v_add_halves adds
+ * them up; elsewhere it is the sum itself. Where DOT_SIGNED, codes are signed too. */
+INLINE vi v_dot_bytes(vi partial, vu codes, vu inputs);
+/* Each lane's two products of signed 16-bit halves, added to the sum. */
+INLINE vi v_dot_halves(vi sum, vu a, vu b);
+INLINE vi v_add_halves(vi partial);
 
 INLINE vf v_splat(float x) { return x - (vf){0}; }
 INLINE vu v_splat_bits(uint32_t x) { return x + (vu){0}; }
 INLINE vf v_to_float(vi x) { return __builtin_convertvector(x, vf); }
 INLINE vf v_abs(vf x) { return (vf)((vu)x & 0x7FFFFFFFU); }
 INLINE vf v_clamp(vf x, vf limit) { return v_at_least(v_at_most(x, limit), -limit); }
+
+INLINE vu v_add_bytes(vu a, vu b) { return (vu)((vub)a + (vub)b); }
+INLINE vu v_subtract_bytes(vu x, uint8_t less) { return (vu)((vub)x - less); }
 
 INLINE vu v_load_bits(const void *from) {
     vu x;
@@ -80,6 +102,14 @@ INLINE vu v_load_bits(const void *from) {
 }
 
 INLINE void v_store_bits(void *to, vu x) { memcpy(to, &x, sizeof x); }
+
+/* table[indices[lane * step]]. Gather instructions are slower than this on AMD's CPUs, and on those
+ * of Intel's whose microcode guards them against a side channel. */
+INLINE vu v_gather(const uint32_t *table, const uint16_t *indices, size_t step) {
+    vu x = {0};
+    UNROLLED for (size_t lane = 0; lane < LANES; lane++) { x[lane] = table[indices[lane * step]]; }
+    return x;
+}
 
 /* The float products take their operands as 32-bit words. A word is one f32 column, except where
  * the instruction set's header makes it two bf16 columns. */
@@ -138,8 +168,8 @@ INLINE vf v_ldexp_in_two_steps(vf x, vf n) {
     return x * (vf)((vu)(half + 127) << 23) * (vf)((vu)(whole - half + 127) << 23);
 }
 
-/* v_dot_step with a 32-bit sum, for instruction sets that lack it. */
-INLINE vi v_dot_step_by_bytes(vi sum, vu codes, vu inputs) {
+/* v_dot_bytes with a 32-bit sum, for instruction sets that lack it. */
+INLINE vi v_dot_bytes_by_shifts(vi sum, vu codes, vu inputs) {
     UNROLLED for (unsigned shift = 0; shift < 32; shift += 8) {
         sum += (vi)(codes >> shift & 0xFF) * ((vi)(inputs << (24 - shift)) >> 24);
     }

@@ -18,6 +18,8 @@ INLINE vi in_order(vi x) {
     return x;
 }
 
+static const uint8_t lane_starts[16] = {0, 0, 0, 0, 4, 4, 4, 4, 8, 8, 8, 8, 12, 12, 12, 12};
+
 INLINE __m128i load_128(const void *from) { return _mm_loadu_si128((const __m128i_u *)from); }
 
 INLINE uint32_t max_across_256(__m256i x) {

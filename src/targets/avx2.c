@@ -1,6 +1,7 @@
 #include "simd/avx2.h"
 
 #include "kernels/all.h"
+#include "kernels/int8.h"
 
 const kernels swiglu_avx2_kernels = KERNEL_TABLE;
-const product_kernels swiglu_avx2_int8 = {multiply_int8, multiply_int8_rows};
+const int8_kernels swiglu_avx2_int8 = INT8_TABLE;

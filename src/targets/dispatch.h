@@ -9,18 +9,22 @@ typedef struct isa {
     const char *name;
     unsigned features;
     const kernels *kernels;
-    const product_kernels *int8;
-    const product_kernels *bf16; /* without these, rounded inputs are kept as f32 */
+    const int8_kernels *int8;
+    const type_kernels *bf16; /* without these, rounded inputs are kept as f32 */
 } isa;
 
 const isa *swiglu_active_isa(void);
 
 static inline const kernels *active_kernels(void) { return swiglu_active_isa()->kernels; }
 
+static inline const type_kernels *kernels_for(const format *f) {
+    return &active_kernels()->types[f->index];
+}
+
 extern const kernels swiglu_portable_kernels, swiglu_avx2_kernels, swiglu_avx512_kernels,
     swiglu_neon_kernels;
-extern const product_kernels swiglu_portable_int8, swiglu_avx2_int8, swiglu_avx2_vnni_int8,
-    swiglu_avx512_int8, swiglu_avx512_vnni_int8, swiglu_neon_int8, swiglu_neon_dot_int8,
-    swiglu_avx512_bf16;
+extern const int8_kernels swiglu_portable_int8, swiglu_avx2_int8, swiglu_avx2_vnni_int8,
+    swiglu_avx512_int8, swiglu_avx512_vnni_int8, swiglu_neon_int8, swiglu_neon_dot_int8;
+extern const type_kernels swiglu_avx512_bf16;
 
 #endif

@@ -1,6 +1,7 @@
 #include "simd/portable.h"
 
 #include "kernels/all.h"
+#include "kernels/int8.h"
 
 const kernels swiglu_portable_kernels = KERNEL_TABLE;
-const product_kernels swiglu_portable_int8 = {multiply_int8, multiply_int8_rows};
+const int8_kernels swiglu_portable_int8 = INT8_TABLE;

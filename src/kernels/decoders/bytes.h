@@ -1,27 +1,29 @@
-/* Q8_0 and grouped int8. Packed: 32 codes, each the weight + 128; then the scale. */
+/* Q8_0 and grouped int8. Packed: 32 codes, then the scale. */
 #ifndef SWIGLU_KERNELS_DECODERS_BYTES_H
 #define SWIGLU_KERNELS_DECODERS_BYTES_H
 
 #include "kernels/decoders/strip.h"
 
-#define SIGN_BITS 0x80808080U
-
-INLINE void pack_q8_0(packing p) {
-    move_words(p, 2, 0, BLOCK, SIGN_BITS);
-    put_half(p, BLOCK, source_word(p, 0, 0));
+INLINE void byte_codes(packed_part p, decoded_part *w) {
+    UNROLLED for (size_t quad = 0; quad < QUADS; quad++) { w->codes[quad] = word_at(p, 4 * quad); }
 }
 
-INLINE void pack_grouped(packing p, const float *scales, size_t scales_stride) {
-    move_words(p, 0, 0, BLOCK, SIGN_BITS);
+INLINE void pack_Q8_0(packing p) { pack_scale_then_words(p, PART, EACH_BYTE(stored_centre(128))); }
+
+INLINE void decode_Q8_0(packed_part p, decoded_part *w) {
+    byte_codes(p, w);
+    w->scale[0] = f16_at(p, PART);
+}
+
+INLINE void pack_I8_GROUPED(packing p) {
+    move_words(p, 0, 0, PART, EACH_BYTE(stored_centre(128)));
     for (size_t row = 0; row < LANES; row++)
-        memcpy(target(p, BLOCK, 4) + row * 4, scales + row * scales_stride, 4);
+        memcpy(plane_to_fill(p, PART, 4) + row * 4, p.scales + row * p.scales_stride, 4);
 }
 
-INLINE vu byte_codes(packed_rows p, unsigned quad) { return word_at(p, 4 * (size_t)quad); }
-
-INLINE block_scales byte_scales(swiglu_type type, packed_rows p) {
-    return (block_scales){
-        .scale = {type == SWIGLU_Q8_0 ? f16_at(p, BLOCK) : (vf)word_at(p, BLOCK)}};
+INLINE void decode_I8_GROUPED(packed_part p, decoded_part *w) {
+    byte_codes(p, w);
+    w->scale[0] = (vf)word_at(p, PART);
 }
 
 #endif

@@ -1,37 +1,50 @@
-/* Packed f32, f16 and bf16: a plane for each column. bf16 keeps two columns in a 4-byte plane, from
- * which one shift or one mask gives either. */
+/* Packed floats have a plane for each column. bf16 keeps two columns in a 4-byte plane, from which
+ * one shift or one mask gives either. */
 #ifndef SWIGLU_KERNELS_DECODERS_FLOATS_H
 #define SWIGLU_KERNELS_DECODERS_FLOATS_H
 
 #include "kernels/decoders/strip.h"
+#include "kernels/elementwise/convert.h"
 
-/* Packs BLOCK columns. */
-INLINE void pack_floats(swiglu_type type, packing p) {
-    enum { WORDS = LANES };
-    for (size_t done = 0; done < BLOCK * format_of(type).block_bytes; done += sizeof(vu)) {
-        vu words[WORDS];
-        v_load_columns(p.from + done, p.stride, WORDS, words);
-        UNROLLED for (size_t i = 0; i < WORDS; i++) {
-            if (type == SWIGLU_F16)
-                put_halves(p, done + 4 * i, words[i]);
-            else
-                put_word(p, done + 4 * i, words[i]);
+/* Packs PART columns. */
+INLINE void pack_floats(const format *f, packing p) {
+    const size_t count = min_size(LANES, PART * f->block_bytes / 4);
+    ROLLED for (size_t done = 0; done < PART * f->block_bytes; done += 4 * count) {
+        vu words[LANES];
+        v_load_columns(p.from + done, p.stride, count, words);
+        UNROLLED for (size_t i = 0; i < count; i++) {
+            const size_t offset = done + 4 * i;
+            if (f->type == SWIGLU_F16) {
+                put_halves(p, offset, words[i]);
+            } else if (f->type == SWIGLU_F8_E4M3) {
+                UNROLLED for (size_t byte = 0; byte < 4; byte++) {
+                    v_store_u8(plane_to_fill(p, offset + byte, 1), words[i] >> 8 * byte);
+                }
+            } else {
+                put_word(p, offset, words[i]);
+            }
         }
     }
 }
 
+INLINE void pack_F32(packing p) { pack_floats(&format_F32, p); }
+INLINE void pack_F16(packing p) { pack_floats(&format_F16, p); }
+INLINE void pack_BF16(packing p) { pack_floats(&format_BF16, p); }
+INLINE void pack_F8_E4M3(packing p) { pack_floats(&format_F8_E4M3, p); }
+
 /* The bytes from a strip's start to the given row of its first plane. */
-INLINE size_t float_row_offset(swiglu_type type, size_t row) {
-    return row * (type == SWIGLU_F16 ? 2 : 4);
+INLINE size_t float_row_offset(const format *f, size_t row) {
+    return row * (f->type == SWIGLU_BF16 ? 4 : f->block_bytes);
 }
 
-/* `rows` points into the first plane of an even column, and `column` counts from there. */
-INLINE vf float_weights(swiglu_type type, const uint8_t *rows, size_t column) {
-    if (type == SWIGLU_F32) return v_load(rows + column * 4 * STRIP);
-    if (type == SWIGLU_F16) return v_load_f16(rows + column * 2 * STRIP);
+/* `rows` points into the first plane of an even column, and `column` counts from there. Where a
+ * word is two bf16 columns, this gives the pair as it is. */
+INLINE vf float_weights(const format *f, const uint8_t *rows, size_t column) {
+    if (f->type != SWIGLU_BF16) return load_floats(f->type, rows + column * f->block_bytes * STRIP);
     if (column % 2)
         __asm__("" : "+r"(rows)); /* load the pair again: there is no register to keep it in */
     const vu pair = v_load_bits(rows + column / 2 * 4 * STRIP);
+    if (WORD_COLUMNS == 2) return (vf)pair;
     return (vf)(column % 2 ? pair & 0xFFFF0000 : pair << 16);
 }
 

@@ -1,65 +1,110 @@
-/* Q4_K, Q5_K and Q6_K: 256 weights, with a small whole-number scale for each part. */
+/* The K types: 256 weights with one f16 scale, which a small whole factor multiplies for each 16
+ * or 32 of them. Packed: the codes as in the file, then the factors, then the f16 scales. */
 #ifndef SWIGLU_KERNELS_DECODERS_K_QUANTS_H
 #define SWIGLU_KERNELS_DECODERS_K_QUANTS_H
 
 #include "kernels/decoders/strip.h"
 
-/* Packed Q4_K and Q5_K: d, dmin, then the 6-bit scales and minimums widened to a byte each, then
- * the codes as in the file. */
-enum { K_SCALES = 4, K_MINIMUMS = 12, K_CODES = 20, K_SOURCE_CODES = 16 };
+/* `bits` bits of a quad's codes, moved to bit `to`. From `offset` on, each 32 bytes hold such a
+ * field for 8 / bits parts. */
+INLINE vu shared_field(packed_part p, size_t offset, size_t quad, unsigned bits, unsigned to) {
+    const unsigned sharers = 8 / bits;
+    return bit_field(word_at(p, offset + 32 * (p.part / sharers) + 4 * quad),
+                     p.phase % sharers * bits, bits, to);
+}
 
-INLINE void pack_q4_k(swiglu_type type, packing p) {
+INLINE void half_scales(packed_part p, size_t factors, decoded_part *w) {
+    UNROLLED for (size_t half = 0; half < 2; half++) {
+        w->scale[half] = f16_at(p, factors + 16) * signed_byte_at(p, factors, 2 * p.part + half);
+    }
+}
+
+INLINE void pack_Q2_K(packing p) {
+    move_words(p, 16, 0, 64, 0);
+    move_words(p, 0, 64, 16, 0);
+    put_halves(p, 80, source_word(p, 68, 3));
+}
+
+/* A factor's low nibble is the scale's, and its high one the minimum's. */
+INLINE void decode_Q2_K(packed_part p, decoded_part *w) {
+    UNROLLED for (size_t quad = 0; quad < QUADS; quad++) {
+        w->codes[quad] = shared_field(p, 0, quad, 2, 0);
+    }
+    UNROLLED for (size_t half = 0; half < 2; half++) {
+        const vu factors = byte_at(p, 64, 2 * p.part + half);
+        w->scale[half] = f16_at(p, 80) * v_to_float((vi)(factors >> 24 & 15));
+        w->minimum[half] = -f16_at(p, 82) * v_to_float((vi)(factors >> 28));
+    }
+}
+
+/* The 6-bit factors become signed bytes. */
+INLINE void pack_Q3_K(packing p) {
+    vu tail[4];
+    v_load_columns(p.from + 92, p.stride, 4, tail);
+    UNROLLED for (unsigned i = 0; i < 4; i++) {
+        const vu factors =
+            bit_field(tail[1 + i % 2], i / 2 * 4, 4, 0) | bit_field(tail[3], 2 * i, 2, 4);
+        put_word(p, 96 + 4 * i, v_subtract_bytes(factors, 32));
+    }
+    put_half(p, 112, source_word(p, 94, 3) >> 16);
+    move_words(p, 0, 0, 96, 0);
+}
+
+INLINE void decode_Q3_K(packed_part p, decoded_part *w) {
+    UNROLLED for (size_t quad = 0; quad < QUADS; quad++) {
+        w->codes[quad] = shared_field(p, 32, quad, 2, 0) | shared_field(p, 0, quad, 1, 2);
+    }
+    half_scales(p, 96, w);
+}
+
+/* The 6-bit factors of the eight scales and the eight minimums become bytes. */
+INLINE void pack_with_minimums(packing p, size_t code_bytes) {
     vu head[4];
     v_load_columns(p.from, p.stride, 4, head);
-    put_halves(p, 0, head[0]);
-    put_word(p, K_SCALES, head[1] & 0x3F3F3F3F);
-    put_word(p, K_SCALES + 4, low_nibbles(head[3]) | (head[1] >> 2 & 0x30303030));
-    put_word(p, K_MINIMUMS, head[2] & 0x3F3F3F3F);
-    put_word(p, K_MINIMUMS + 4, low_nibbles(head[3] >> 4) | (head[2] >> 2 & 0x30303030));
-    move_words(p, K_SOURCE_CODES, K_CODES, format_of(type).block_bytes - K_SOURCE_CODES, 0);
+    UNROLLED for (unsigned i = 0; i < 2; i++) {
+        put_word(p, code_bytes + 8 * i, head[1 + i] & EACH_BYTE(63));
+        put_word(p, code_bytes + 8 * i + 4,
+                 bit_field(head[3], 4 * i, 4, 0) | bit_field(head[1 + i], 6, 2, 4));
+    }
+    put_halves(p, code_bytes + 16, head[0]);
+    move_words(p, 16, 0, code_bytes, 0);
 }
 
-INLINE vu q4_k_codes(swiglu_type type, packed_rows p, unsigned quad) {
-    const size_t fifth_bits = K_CODES + 4 * (size_t)quad;
-    const size_t nibbles = fifth_bits + (type == SWIGLU_Q5_K ? 32 : 0) + 32 * (size_t)(p.part / 2);
-    const vu codes = low_nibbles(v_shift_right(word_at(p, nibbles), p.part % 2 * 4));
-    if (type == SWIGLU_Q4_K) return codes;
-    return codes | (v_shift_right(word_at(p, fifth_bits), p.part) << 4 & 0x10101010);
+INLINE void scale_and_minimum(packed_part p, size_t factors, decoded_part *w) {
+    w->scale[0] = f16_at(p, factors + 16) * signed_byte_at(p, factors, p.part);
+    w->minimum[0] = -f16_at(p, factors + 18) * signed_byte_at(p, factors + 8, p.part);
 }
 
-INLINE vf byte_of_part(packed_rows p, size_t offset) {
-    return v_to_float(
-        (vi)(v_shift_right(word_at(p, offset + (p.part & 4)), p.part % 4 * 8) & 0xFF));
+INLINE void pack_Q4_K(packing p) { pack_with_minimums(p, 128); }
+
+INLINE void decode_Q4_K(packed_part p, decoded_part *w) {
+    UNROLLED for (size_t quad = 0; quad < QUADS; quad++) {
+        w->codes[quad] = shared_field(p, 0, quad, 4, 0);
+    }
+    scale_and_minimum(p, 128, w);
 }
 
-INLINE block_scales q4_k_scales(packed_rows p) {
-    return (block_scales){.scale = {f16_at(p, 0) * byte_of_part(p, K_SCALES)},
-                          .minimum = -f16_at(p, 2) * byte_of_part(p, K_MINIMUMS)};
+INLINE void pack_Q5_K(packing p) { pack_with_minimums(p, 160); }
+
+INLINE void decode_Q5_K(packed_part p, decoded_part *w) {
+    UNROLLED for (size_t quad = 0; quad < QUADS; quad++) {
+        w->codes[quad] = shared_field(p, 32, quad, 4, 0) | shared_field(p, 0, quad, 1, 4);
+    }
+    scale_and_minimum(p, 160, w);
 }
 
-/* Packed Q6_K keeps the file's order: low bits, high bits, scales, d. */
-enum { Q6_HIGH_BITS = 128, Q6_SCALES = 192, Q6_D = 208 };
-
-INLINE void pack_q6_k(packing p) {
-    move_words(p, 0, 0, Q6_D, 0);
-    put_half(p, Q6_D, source_word(p, Q6_D - 14, 3) >> 16);
+INLINE void pack_Q6_K(packing p) {
+    move_words(p, 0, 0, 208, 0);
+    put_half(p, 208, source_word(p, 194, 3) >> 16);
 }
 
-INLINE vu q6_k_codes(packed_rows p, unsigned quad) {
-    const size_t half = p.part / 4;
-    const unsigned k = p.part % 4;
-    const vu low =
-        v_shift_right(word_at(p, 64 * half + 32 * (size_t)(k % 2) + 4 * (size_t)quad), k / 2 * 4);
-    const vu high = v_shift_right(word_at(p, Q6_HIGH_BITS + 32 * half + 4 * (size_t)quad), 2 * k);
-    return low_nibbles(low) | (high << 4 & 0x30303030);
-}
-
-INLINE block_scales q6_k_scales(packed_rows p) {
-    const vf d = f16_at(p, Q6_D);
-    const vu pair =
-        v_shift_right(word_at(p, Q6_SCALES + 4 * (size_t)(p.part / 2)), p.part % 2 * 16);
-    return (block_scales){
-        .scale = {d * v_to_float((vi)(pair << 24) >> 24), d * v_to_float((vi)(pair << 16) >> 24)}};
+/* Here the two nibbles of a byte are two parts apart. */
+INLINE void decode_Q6_K(packed_part p, decoded_part *w) {
+    UNROLLED for (size_t quad = 0; quad < QUADS; quad++) {
+        const vu low = word_at(p, 64 * (p.part / 4) + 32 * (size_t)(p.phase % 2) + 4 * quad);
+        w->codes[quad] = bit_field(low, p.phase / 2 * 4, 4, 0) | shared_field(p, 128, quad, 2, 4);
+    }
+    half_scales(p, 192, w);
 }
 
 #endif

@@ -1,66 +1,118 @@
-/* Q4_0, Q4_1, Q5_0, Q5_1 and MXFP4. Packed: the 16 bytes of nibbles as in the file; the fifth
- * bits, if any; the scale; the minimum, if any. */
+/* The types in which a part has 16 bytes of nibbles to itself. Packed, those come first, as the
+ * file has them; then the fifth bits, the scale and the minimum, where the type has them. */
 #ifndef SWIGLU_KERNELS_DECODERS_NIBBLES_H
 #define SWIGLU_KERNELS_DECODERS_NIBBLES_H
 
 #include "kernels/decoders/strip.h"
 
-enum { NIBBLE_BYTES = BLOCK / 2 };
-
-INLINE bool has_fifth_bits(swiglu_type type) { return type == SWIGLU_Q5_0 || type == SWIGLU_Q5_1; }
-INLINE size_t scale_offset(swiglu_type type) {
-    return NIBBLE_BYTES + (has_fifth_bits(type) ? 4 : 0);
-}
-
-INLINE vu swap_bits(vu x, uint32_t mask, unsigned distance) {
-    const vu differ = (x ^ x >> distance) & mask;
-    return x ^ differ ^ differ << distance;
-}
-
-/* Moves bit 4 quad + byte to bit 8 byte + quad, so that one shift lines up a quad's four. */
-INLINE vu fifth_bits_by_byte(vu bits) {
-    bits = swap_bits(bits, 0x22222222, 1);
-    bits = swap_bits(bits, 0x0A0A0A0A, 3);
-    bits = swap_bits(bits, 0x00CC00CC, 6);
-    return swap_bits(bits, 0x0000F0F0, 12);
-}
-
-INLINE void pack_nibbles(swiglu_type type, packing p) {
-    const format f = format_of(type);
-    move_words(p, f.block_bytes - NIBBLE_BYTES, 0, NIBBLE_BYTES, 0);
-    const vu first = source_word(p, 0, 0);
-    const vu second = source_word(p, 0, 1);
-    if (type == SWIGLU_MXFP4)
-        v_store_u8(target(p, NIBBLE_BYTES, 1), first);
-    else if (f.coding == WITH_MINIMUM)
-        put_halves(p, scale_offset(type), first);
-    else
-        put_half(p, scale_offset(type), first);
-    if (has_fifth_bits(type))
-        put_word(p, NIBBLE_BYTES,
-                 fifth_bits_by_byte(type == SWIGLU_Q5_1 ? second : first >> 16 | second << 16));
-}
-
-INLINE vu nibble_codes(swiglu_type type, packed_rows p, unsigned quad) {
-    /* Twice the FP4 value, plus 12. */
-    static const uint8_t fp4[16] = {12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0};
-    const vu codes = low_nibbles(word_at(p, 4 * (size_t)(quad % 4)) >> (quad / 4 * 4));
-    if (type == SWIGLU_MXFP4) return v_lookup(fp4, codes);
-    if (!has_fifth_bits(type)) return codes;
-    const vu fifth = word_at(p, NIBBLE_BYTES);
-    return codes | ((quad < 4 ? fifth << (4 - quad) : fifth >> (quad - 4)) & 0x10101010);
-}
-
-INLINE block_scales nibble_scales(swiglu_type type, packed_rows p) {
-    if (type == SWIGLU_MXFP4) { /* 2^(e - 128), which is subnormal for e < 2 */
-        const vu e = v_load_u8(plane(p, NIBBLE_BYTES, 1));
-        const vu normal = (vu)((vi)e > 1);
-        return (block_scales){
-            .scale = {(vf)(((e - 1) << 23 & normal) | ((e + 1) << 21 & ~normal))}};
+/* A byte's high nibble is `apart` quads after its low one. */
+INLINE void nibble_codes(packed_part p, size_t apart, decoded_part *w) {
+    UNROLLED for (size_t i = 0; i < QUADS / 2; i++) {
+        const size_t quad = i / apart * 2 * apart + i % apart;
+        const vu word = word_at(p, 16 * p.part + 4 * i);
+        w->codes[quad] = low_nibbles(word);
+        w->codes[quad + apart] = low_nibbles(word >> 4);
     }
-    block_scales s = {.scale = {f16_at(p, scale_offset(type))}};
-    if (format_of(type).coding == WITH_MINIMUM) s.minimum = f16_at(p, scale_offset(type) + 2);
-    return s;
+}
+
+INLINE void five_bit_codes(packed_part p, decoded_part *w) {
+    nibble_codes(p, 4, w);
+    UNROLLED for (unsigned quad = 0; quad < QUADS; quad++) {
+        w->codes[quad] |= bit_field(word_at(p, 16), quad, 1, 4);
+    }
+}
+
+INLINE void pack_Q4_0(packing p) { pack_scale_then_words(p, 16, 0); }
+
+INLINE void decode_Q4_0(packed_part p, decoded_part *w) {
+    nibble_codes(p, 4, w);
+    w->scale[0] = f16_at(p, 16);
+}
+
+INLINE void pack_IQ4_NL(packing p) { pack_Q4_0(p); }
+INLINE void decode_IQ4_NL(packed_part p, decoded_part *w) { decode_Q4_0(p, w); }
+
+INLINE void pack_Q4_1(packing p) {
+    move_words(p, 4, 0, 16, 0);
+    put_halves(p, 16, source_word(p, 0, 0));
+}
+
+INLINE void decode_Q4_1(packed_part p, decoded_part *w) {
+    decode_Q4_0(p, w);
+    w->minimum[0] = f16_at(p, 18);
+}
+
+INLINE void pack_Q5_0(packing p) {
+    const vu first = source_word(p, 0, 0), second = source_word(p, 0, 1);
+    put_word(p, 16, bits_by_quad(first >> 16 | second << 16));
+    put_half(p, 20, first);
+    move_words(p, 6, 0, 16, 0);
+}
+
+INLINE void decode_Q5_0(packed_part p, decoded_part *w) {
+    five_bit_codes(p, w);
+    w->scale[0] = f16_at(p, 20);
+}
+
+INLINE void pack_Q5_1(packing p) {
+    const vu first = source_word(p, 0, 0), second = source_word(p, 0, 1);
+    put_word(p, 16, bits_by_quad(second));
+    put_halves(p, 20, first);
+    move_words(p, 8, 0, 16, 0);
+}
+
+INLINE void decode_Q5_1(packed_part p, decoded_part *w) {
+    decode_Q5_0(p, w);
+    w->minimum[0] = f16_at(p, 22);
+}
+
+/* Each part's 6-bit factor of the scale becomes a signed byte: the even parts', then the odd. */
+INLINE void pack_IQ4_XS(packing p) {
+    const vu first = source_word(p, 0, 0), low = source_word(p, 0, 1);
+    vu high = first >> 16;
+    high = (high | high << 8) & 0x00FF00FF;
+    high |= high << 4;
+    UNROLLED for (unsigned odd = 0; odd < 2; odd++) {
+        const vu factors = bit_field(low, 4 * odd, 4, 0) | bit_field(high, 2 * odd, 2, 4);
+        put_word(p, 128 + 4 * odd, v_subtract_bytes(factors, 32));
+    }
+    put_half(p, 136, first);
+    move_words(p, 8, 0, 128, 0);
+}
+
+INLINE void decode_IQ4_XS(packed_part p, decoded_part *w) {
+    nibble_codes(p, 4, w);
+    w->scale[0] = f16_at(p, 136) * signed_byte_at(p, 128 + p.part % 2 * 4, p.part / 2);
+}
+
+INLINE void pack_MXFP4(packing p) {
+    move_words(p, 1, 0, 16, 0);
+    v_store_u8(plane_to_fill(p, 16, 1), source_word(p, 0, 0));
+}
+
+/* The scale is 2^(e - 128), which is subnormal for e < 2. */
+INLINE void decode_MXFP4(packed_part p, decoded_part *w) {
+    nibble_codes(p, 4, w);
+    const vu e = v_load_u8(plane(p, 16, 1));
+    const vu normal = (vu)((vi)e > 1);
+    w->scale[0] = (vf)(((e - 1) << 23 & normal) | ((e + 1) << 21 & ~normal));
+}
+
+/* The four FP8 scales become f16s, which is exact but for a factor of 256. 0x7F stands for 0. */
+INLINE void pack_NVFP4(packing p) {
+    vu scales = source_word(p, 0, 0);
+    scales &= ~(vu)((vb)scales == 0x7F);
+    UNROLLED for (unsigned i = 0; i < 4; i++) {
+        put_half(p, 32 + 2 * i, (scales >> 8 * i & 0x7F) << 7);
+    }
+    move_words(p, 4, 0, 32, 0);
+}
+
+INLINE void decode_NVFP4(packed_part p, decoded_part *w) {
+    nibble_codes(p, 2, w);
+    UNROLLED for (size_t half = 0; half < 2; half++) {
+        w->scale[half] = f16_at(p, 32 + 4 * p.part + 2 * half) * 128; /* the codes are doubled */
+    }
 }
 
 #endif

@@ -1,42 +1,82 @@
-/* Reading and writing one block of a packed strip.
+/* Writing and reading one block of a packed strip; docs/architecture.md draws one.
  *
- * A packed block is a series of planes. Each plane holds one field of all STRIP rows, so a vector
+ * A packed block is a series of planes. A plane holds one field of all STRIP rows, so a vector
  * loads it for LANES rows at once. Offsets here count one row's bytes. A 4-byte plane of codes has
- * four neighbouring weights in a lane, as the 8-bit dot instructions want.
+ * a quad in each lane: four neighbouring weights, as the 8-bit dot instructions want.
  *
- * A family of types supplies three functions: pack, codes and scales. */
+ * A quantised type brings a packer and a decoder. Any bytes at all must be safe for both. */
 #ifndef SWIGLU_KERNELS_DECODERS_STRIP_H
 #define SWIGLU_KERNELS_DECODERS_STRIP_H
 
 #include "kernels/table.h"
 #include "simd/vector.h"
 
-enum { QUADS = BLOCK / 4 };
+enum { QUADS = PART / 4, STRIP_VECTORS = STRIP / LANES };
 
-/* LANES rows of a packed block, from row `lane` on. `part` is which BLOCK of a longer block. */
-typedef struct packed_rows {
+#define EACH_BYTE(value) (0x01010101U * (value))
+
+/* ---- Reading ---- */
+
+/* One part of LANES rows of a packed block, from row `lane` on. */
+typedef struct packed_part {
     const uint8_t *block;
     size_t lane;
-    unsigned part;
-} packed_rows;
+    size_t part;
+    unsigned phase; /* part % period. It is a literal, and so are the shifts that follow from it */
+} packed_part;
 
-typedef struct block_scales {
-    vf scale[2]; /* the second for HALF_SCALES only */
-    vf minimum;
-} block_scales;
+/* A type with a scale for each 16 weights fills the second scale and minimum too. The codes come
+ * last for the sake of top_bytes. */
+typedef struct decoded_part {
+    vf scale[2], minimum[2];
+    vu codes[QUADS];
+} decoded_part;
 
-/* A tile may reach past a short panel's last strip. It then repeats that one, to no effect. */
-INLINE const uint8_t *strip_of_row(const slice_product *p, size_t row) {
-    return p->weights + min_size(row / STRIP, p->strips - 1) * p->strip_stride;
-}
+typedef void decoder(packed_part p, decoded_part *w);
 
-INLINE const uint8_t *plane(packed_rows p, size_t offset, size_t width) {
+INLINE const uint8_t *plane(packed_part p, size_t offset, size_t width) {
     return p.block + p.lane * width + offset * STRIP;
 }
 
-INLINE vu word_at(packed_rows p, size_t offset) { return v_load_bits(plane(p, offset, 4)); }
-INLINE vf f16_at(packed_rows p, size_t offset) { return v_load_f16(plane(p, offset, 2)); }
-INLINE vu low_nibbles(vu bytes) { return bytes & 0x0F0F0F0F; }
+INLINE vu word_at(packed_part p, size_t offset) { return v_load_bits(plane(p, offset, 4)); }
+INLINE vf f16_at(packed_part p, size_t offset) { return v_load_f16(plane(p, offset, 2)); }
+INLINE vu low_nibbles(vu bytes) { return bytes & EACH_BYTE(15); }
+
+/* In each byte, the `bits` bits from bit `from` on, moved to bit `to`. */
+INLINE vu bit_field(vu bytes, unsigned from, unsigned bits, unsigned to) {
+    return (from > to ? bytes >> (from - to) : bytes << (to - from)) &
+           EACH_BYTE(((1U << bits) - 1) << to);
+}
+
+/* Each word's given byte as its lane's top one. The load does the shifting, and so reads up to
+ * three bytes before the words. */
+INLINE vu top_bytes(const void *words, size_t byte) {
+    return v_load_bits((const uint8_t *)words + byte - 3);
+}
+
+/* A row's index-th byte in the 4-byte planes from `offset` on, which is not 0, as the top byte. */
+INLINE vu byte_at(packed_part p, size_t offset, size_t index) {
+    return top_bytes(plane(p, offset + index / 4 * 4, 4), index % 4);
+}
+
+INLINE vf signed_byte_at(packed_part p, size_t offset, size_t index) {
+    return v_to_float((vi)byte_at(p, offset, index) >> 24);
+}
+
+/* Signed dot instructions take byte-wide codes as signed numbers, which need no centre. */
+INLINE uint32_t stored_centre(uint32_t centre) { return DOT_SIGNED && centre == 128 ? 0 : centre; }
+
+/* Runs the decoder, and then the type's table if it has one. */
+INLINE void decode_part(const format *f, decoder *decode, packed_part p, decoded_part *w) {
+    decode(p, w);
+    if (!f->table) return;
+    const vu table = v_load_table(f->table) ^ EACH_BYTE(f->centre - stored_centre(f->centre));
+    UNROLLED for (size_t quad = 0; quad < QUADS; quad++) {
+        w->codes[quad] = v_lookup(table, w->codes[quad]);
+    }
+}
+
+/* ---- Writing ---- */
 
 /* LANES rows on their way from the caller's blocks into a packed one. */
 typedef struct packing {
@@ -44,9 +84,13 @@ typedef struct packing {
     size_t stride;
     uint8_t *block;
     size_t lane;
+    const float *scales; /* grouped int8: the first row's, for this block */
+    size_t scales_stride;
 } packing;
 
-INLINE uint8_t *target(packing p, size_t offset, size_t width) {
+typedef void packer(packing p);
+
+INLINE uint8_t *plane_to_fill(packing p, size_t offset, size_t width) {
     return p.block + p.lane * width + offset * STRIP;
 }
 
@@ -58,9 +102,12 @@ INLINE vu source_word(packing p, size_t offset, size_t i) {
 }
 
 INLINE void put_word(packing p, size_t offset, vu word) {
-    v_store_bits(target(p, offset, 4), word);
+    v_store_bits(plane_to_fill(p, offset, 4), word);
 }
-INLINE void put_half(packing p, size_t offset, vu half) { v_store_u16(target(p, offset, 2), half); }
+
+INLINE void put_half(packing p, size_t offset, vu half) {
+    v_store_u16(plane_to_fill(p, offset, 2), half);
+}
 
 INLINE void put_halves(packing p, size_t offset, vu word) {
     put_half(p, offset, word);
@@ -75,8 +122,32 @@ INLINE void move_run(packing p, size_t from, size_t to, size_t count, uint32_t f
 
 /* Moves a multiple of 16 bytes as they are, but for the bits in `flip`. */
 INLINE void move_words(packing p, size_t from, size_t to, size_t bytes, uint32_t flip) {
-    for (; bytes >= 32; bytes -= 32, from += 32, to += 32) move_run(p, from, to, 8, flip);
-    if (bytes) move_run(p, from, to, 4, flip);
+    ROLLED for (size_t done = 0; done < bytes / 32 * 32; done += 32) {
+        move_run(p, from + done, to + done, 8, flip);
+    }
+    if (bytes % 32) move_run(p, from + bytes - 16, to + bytes - 16, 4, flip);
+}
+
+/* Many blocks are an f16 scale and then whole words. Packed, the scale follows the words. */
+INLINE void pack_scale_then_words(packing p, size_t bytes, uint32_t flip) {
+    move_words(p, 2, 0, bytes / 16 * 16, flip);
+    if (bytes % 16) move_run(p, 2 + bytes - 16, bytes - 16, 4, flip);
+    put_half(p, bytes, source_word(p, 0, 0));
+}
+
+INLINE vu swap_bits(vu x, uint32_t mask, unsigned distance) {
+    const vu differ = (x ^ x >> distance) & mask;
+    return x ^ differ ^ differ << distance;
+}
+
+/* Some files give neighbouring weights neighbouring bits. These two move weight 4 q + b to byte b,
+ * as its q-th field, so that one shift lines up a quad. */
+INLINE vu pairs_by_quad(vu pairs) {
+    return swap_bits(swap_bits(pairs, 0x00CC00CC, 6), 0x0000F0F0, 12);
+}
+
+INLINE vu bits_by_quad(vu bits) {
+    return pairs_by_quad(swap_bits(swap_bits(bits, 0x22222222, 1), 0x0A0A0A0A, 3));
 }
 
 #endif

@@ -1,11 +1,20 @@
-/* f32 to and from f16 and bf16. */
+/* Between f32 and the narrower floats. */
 #ifndef SWIGLU_KERNELS_ELEMENTWISE_CONVERT_H
 #define SWIGLU_KERNELS_ELEMENTWISE_CONVERT_H
 
 #include "kernels/table.h"
 #include "simd/vector.h"
 
+/* Moved into an f16's fields, an FP8 number is 256 times too small. Its NaNs have seven ones, which
+ * a carry finds. */
+INLINE vf load_f8(const void *from) {
+    narrow_16 half = v_load_i8(from) << 7 & 0xBFFF;
+    half |= (half + 0x80) & 0x4000;
+    return v_load_f16(&half) * 256;
+}
+
 INLINE vf load_floats(swiglu_type type, const void *from) {
+    if (type == SWIGLU_F8_E4M3) return load_f8(from);
     if (type == SWIGLU_F32) return v_load(from);
     return type == SWIGLU_F16 ? v_load_f16(from) : (vf)(v_load_u16(from) << 16);
 }
@@ -28,10 +37,11 @@ INLINE void to_half_step(swiglu_type type, const float *from, uint16_t *to, size
     memcpy(to + i, halves, n * sizeof *to);
 }
 
-INLINE void from_half_step(swiglu_type type, const uint8_t *from, float *to, size_t i, size_t n) {
-    uint16_t halves[LANES] = {0};
-    memcpy(halves, from + i * sizeof *halves, n * sizeof *halves);
-    v_store_some(to + i, load_floats(type == SWIGLU_F16 ? SWIGLU_F16 : SWIGLU_BF16, halves), n);
+INLINE void to_f32_step(swiglu_type type, const uint8_t *from, float *to, size_t i, size_t n) {
+    const size_t size = type == SWIGLU_F8_E4M3 ? 1 : 2;
+    uint16_t values[LANES] = {0};
+    memcpy(values, from + i * size, n * size);
+    v_store_some(to + i, load_floats(type, values), n);
 }
 
 static inline void to_half(swiglu_type type, size_t n, const float *from, uint16_t *to) {
@@ -54,8 +64,13 @@ static inline void round_rows(const row_copy *rows, bool narrow) {
     }
 }
 
-static inline void from_half(swiglu_type type, size_t n, const void *from, float *to) {
-    FOR_EACH_VECTOR(n, from_half_step, type, from, to);
+static inline void to_f32(swiglu_type type, size_t n, const void *from, float *to) {
+    if (type == SWIGLU_F16)
+        FOR_EACH_VECTOR(n, to_f32_step, SWIGLU_F16, from, to);
+    else if (type == SWIGLU_BF16)
+        FOR_EACH_VECTOR(n, to_f32_step, SWIGLU_BF16, from, to);
+    else
+        FOR_EACH_VECTOR(n, to_f32_step, SWIGLU_F8_E4M3, from, to);
 }
 
 #endif

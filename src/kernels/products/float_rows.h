@@ -5,57 +5,77 @@
 
 #include "kernels/elementwise/convert.h"
 
-enum { PREFETCH_BYTES = 1024 };
+enum { ROW_LEAD = 1024 };
 
-/* Rows a quarter of the panel apart, so that dense rows make long streams. */
-INLINE void dot_rows(swiglu_type type, size_t tokens, size_t streams, const row_product *p,
-                     size_t row) {
-    const size_t size = format_of(type).block_bytes;
-    const size_t apart = p->rows / STRIPS;
-    const uint8_t *first = p->weights.data + row * p->weights.stride;
-    vf sums[STRIPS][FEW_TOKENS] = {0};
-    for (size_t column = 0; column < p->weights.depth; column += SLICE) {
-        const float *x = (const float *)p->input + column * p->block_stride / WORD_COLUMNS;
-        const size_t depth = min_size(SLICE, p->weights.depth - column);
-        ROLLED for (size_t k = 0; k < depth; k += CACHE_LINE / size) {
-            UNROLLED for (size_t s = 0; s < streams; s++) {
-                const uint8_t *line = first + s * apart * p->weights.stride + (column + k) * size;
-                prefetch_address((uintptr_t)line + PREFETCH_BYTES);
-                UNROLLED for (size_t i = 0; i < CACHE_LINE / size;
-                              i += (size_t)LANES * WORD_COLUMNS) {
-                    const vf w =
-                        load_floats(WORD_COLUMNS == 2 ? SWIGLU_F32 : type, line + i * size);
-                    UNROLLED for (size_t t = 0; t < tokens; t++) {
-                        const vf input =
-                            v_load(x + k / WORD_COLUMNS + (t * SLICE + i) / WORD_COLUMNS);
-                        sums[s][t] = v_accumulate_words(w, input, sums[s][t]);
-                    }
-                }
+/* One cache line's worth of each of `streams` rows that are `apart` bytes apart. */
+INLINE void dot_lines(const format *f, size_t tokens, size_t streams, const uint8_t *first,
+                      size_t apart, const float *x, vf sums[][FEW_TOKENS]) {
+    const size_t size = f->block_bytes;
+    UNROLLED for (size_t s = 0; s < streams; s++) {
+        const uint8_t *line = first + s * apart;
+        prefetch_address((uintptr_t)line + ROW_LEAD);
+        UNROLLED for (size_t i = 0; i < CACHE_LINE / size; i += (size_t)LANES * WORD_COLUMNS) {
+            const vf words =
+                WORD_COLUMNS == 2 ? v_load(line + i * size) : load_floats(f->type, line + i * size);
+            UNROLLED for (size_t t = 0; t < tokens; t++) {
+                const vf input = v_load(x + (t * SLICE + i) / WORD_COLUMNS);
+                sums[s][t] = v_accumulate_words(words, input, sums[s][t]);
             }
         }
     }
+}
+
+/* Rows a quarter of the panel apart, so that dense rows make long streams. */
+INLINE void dot_rows(const format *f, size_t tokens, size_t streams, const row_product *p,
+                     size_t row) {
+    const size_t size = f->block_bytes, step = CACHE_LINE / size;
+    const size_t rows_apart = p->rows / STRIPS;
+    const size_t whole = p->depth / step * step;
+    /* A row's last line may be short, and is then read from a copy that is padded with zeros. */
+    uint8_t tails[STRIPS][CACHE_LINE];
+    const uint8_t *first = p->weights + row * p->stride;
+    ROLLED for (size_t s = 0; s < (whole < p->depth) * streams; s++) {
+        memset(tails[s], 0, CACHE_LINE);
+        memcpy(tails[s], first + s * rows_apart * p->stride + whole * size,
+               (p->depth - whole) * size);
+    }
+    vf sums[STRIPS][FEW_TOKENS] = {0};
+    for (size_t column = 0; column < p->depth;) {
+        const bool is_tail = column == whole;
+        const size_t width = is_tail ? step : min_size(SLICE, whole - column);
+        const uint8_t *lines = is_tail ? tails[0] : first + column * size;
+        const size_t apart = is_tail ? CACHE_LINE : rows_apart * p->stride;
+        const float *x = (const float *)p->input +
+                         (column / SLICE * SLICE * p->input_tokens + column % SLICE) / WORD_COLUMNS;
+        ROLLED for (size_t k = 0; k < width; k += step) {
+            dot_lines(f, tokens, streams, lines + k * size, apart, x + k / WORD_COLUMNS, sums);
+        }
+        column += width;
+    }
     UNROLLED for (size_t s = 0; s < streams; s++) {
         UNROLLED for (size_t t = 0; t < tokens; t++) {
-            float *to = p->sums + t * p->sums_stride + row + s * apart;
+            float *to = p->sums + t * p->sums_stride + row + s * rows_apart;
             *to = (p->add ? *to : 0) + v_add_across(sums[s][t]);
         }
     }
 }
 
-INLINE void dot_panel(size_t tokens, swiglu_type type, const row_product *p) {
+INLINE void dot_panel(size_t tokens, const format *f, const row_product *p) {
     const size_t streams = STRIPS * tokens <= ACCUMULATORS ? STRIPS : STRIPS / 2;
     const size_t apart = p->rows / STRIPS;
-    for (size_t first = 0; first < p->rows; first += streams * apart)
-        for (size_t row = first; row < first + apart; row++)
-            dot_rows(type, tokens, streams, p, row);
+    ROLLED for (size_t first = 0; first < p->rows; first += streams * apart) {
+        ROLLED for (size_t row = first; row < first + apart; row++) {
+            dot_rows(f, tokens, streams, p, row);
+        }
+    }
 }
 
-INLINE void multiply_rows_as(swiglu_type type, row_product p) {
+INLINE void multiply_float_rows(const format *f, row_product p) {
     switch (p.tokens) {
-        LITERAL_CASE(1, dot_panel, type, &p);
-        LITERAL_CASE(2, dot_panel, type, &p);
-        LITERAL_CASE(3, dot_panel, type, &p);
-        LITERAL_CASE(4, dot_panel, type, &p);
+        LITERAL_CASE(1, dot_panel, f, &p);
+        LITERAL_CASE(2, dot_panel, f, &p);
+        LITERAL_CASE(3, dot_panel, f, &p);
+        LITERAL_CASE(4, dot_panel, f, &p);
     default: break;
     }
 }

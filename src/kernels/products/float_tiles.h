@@ -4,19 +4,23 @@
 #define SWIGLU_KERNELS_PRODUCTS_FLOAT_TILES_H
 
 #include "kernels/decoders/floats.h"
-#include "kernels/prefetch.h"
 
 enum {
-    TILE_TOKENS = 6,
-    MOST_VECTORS = PANEL / LANES,
+    FLOAT_TILE_TOKENS = 6,
+    PANEL_VECTORS = PANEL / LANES,
     /* Input words between two rounds of prefetches. */
     TILE_STEP = 8,
     SLICE_WORDS = SLICE / WORD_COLUMNS
 };
 
+/* Both are literals. */
+typedef struct tile_size {
+    size_t tokens, vectors;
+} tile_size;
+
 /* The widest tile that fits the registers and divides a panel. */
 INLINE size_t tile_vectors(size_t tokens) {
-    const size_t fit = min_size(ACCUMULATORS / tokens, MOST_VECTORS);
+    const size_t fit = min_size(ACCUMULATORS / tokens, PANEL_VECTORS);
     return fit >= 16 ? 16 : fit >= 8 ? 8 : fit >= 4 ? 4 : 2;
 }
 
@@ -25,91 +29,98 @@ INLINE void store_sum(float *to, vf sum, bool add) { v_store(to, add ? v_load(to
 /* A chain takes the odd column of each two first, as x86's bf16 instruction does. */
 INLINE unsigned chain_column(unsigned step) { return step ^ 1; }
 
-INLINE void two_columns(swiglu_type type, size_t tokens, const uint8_t *const rows[MOST_VECTORS],
-                        size_t word, const float *x, vf sums[TILE_TOKENS][MOST_VECTORS]) {
-    const size_t offset = word * WORD_COLUMNS * STRIP * format_of(type).block_bytes;
-    UNROLLED for (unsigned step = 0; step < 2 / WORD_COLUMNS; step++) {
-        const size_t column = WORD_COLUMNS == 2 ? 0 : chain_column(step);
-        vf weights[MOST_VECTORS];
-        UNROLLED for (size_t v = 0; v < tile_vectors(tokens); v++) {
-            weights[v] =
-                float_weights(WORD_COLUMNS == 2 ? SWIGLU_F32 : type, rows[v] + offset, column);
-        }
-        UNROLLED for (size_t t = 0; t < tokens; t++) {
-            const vf input = v_splat_word(x + t * SLICE_WORDS + word + column);
-            UNROLLED for (size_t v = 0; v < tile_vectors(tokens); v++) {
-                sums[t][v] = v_accumulate_words(weights[v], input, sums[t][v]);
-            }
-        }
+/* The tile's shorter side waits in registers while the longer one goes by. */
+INLINE void add_column(const format *f, tile_size size, const uint8_t *const rows[PANEL_VECTORS],
+                       size_t offset, size_t column, const float *x, vf sums[][PANEL_VECTORS]) {
+    vf weights[PANEL_VECTORS], inputs[FLOAT_TILE_TOKENS];
+    const bool by_token = size.tokens >= size.vectors;
+    UNROLLED for (size_t i = 0; i < size.tokens * size.vectors; i++) {
+        const size_t t = by_token ? i / size.vectors : i % size.tokens;
+        const size_t v = by_token ? i % size.vectors : i / size.tokens;
+        if (t == 0) weights[v] = float_weights(f, rows[v] + offset, column);
+        if (v == 0) inputs[t] = v_splat_word(x + t * SLICE_WORDS + column);
+        sums[t][v] = v_accumulate_words(weights[v], inputs[t], sums[t][v]);
     }
 }
 
-INLINE void float_tile(swiglu_type type, size_t tokens, const slice_product *p, size_t token,
-                       size_t row, pacer *pace) {
-    const size_t vectors = tile_vectors(tokens);
+INLINE void float_tile(const format *f, tile_size size, const slice_product *p, size_t token,
+                       size_t row, prefetcher *lines) {
     const float *x = (const float *)p->input + token * SLICE_WORDS;
-    const size_t words = p->depth / WORD_COLUMNS;
+    const size_t words = p->weights.depth / WORD_COLUMNS;
     float *out = p->sums + token * p->sums_stride + row;
-    const uint8_t *rows[MOST_VECTORS];
-    vf sums[TILE_TOKENS][MOST_VECTORS];
-    UNROLLED for (size_t v = 0; v < vectors; v++) {
+    const uint8_t *first = p->weights.data + row / STRIP * p->weights.stride +
+                           float_row_offset(f, size.vectors < STRIP_VECTORS ? row % STRIP : 0);
+    const uint8_t *rows[PANEL_VECTORS];
+    vf sums[FLOAT_TILE_TOKENS][PANEL_VECTORS];
+    UNROLLED for (size_t v = 0; v < size.vectors; v++) {
         rows[v] =
-            strip_of_row(p, row + v * LANES) + float_row_offset(type, (row + v * LANES) % STRIP);
-        UNROLLED for (size_t t = 0; t < tokens; t++) {
+            first + v / STRIP_VECTORS * p->weights.stride + float_row_offset(f, v * LANES % STRIP);
+        UNROLLED for (size_t t = 0; t < size.tokens; t++) {
             sums[t][v] = (vf){0};
             if (v * LANES % STRIP == 0) __builtin_prefetch(out + t * p->sums_stride + v * LANES, 1);
         }
     }
     for (size_t word = 0; word < words;) {
-        prefetch_step(pace);
-        if (tokens == TILE_TOKENS) { /* the next tile's inputs, which lie right after these */
-            UNROLLED for (size_t i = 0; i < tokens * TILE_STEP; i += CACHE_LINE / sizeof *x) {
-                __builtin_prefetch(x + tokens * (SLICE_WORDS + word) + i);
+        prefetch_for(lines, size.tokens * size.vectors * LANES * TILE_STEP * WORD_COLUMNS);
+        if (size.tokens == FLOAT_TILE_TOKENS) { /* the next tile's inputs lie right after these */
+            UNROLLED for (size_t i = 0; i < size.tokens * TILE_STEP; i += CACHE_LINE / sizeof *x) {
+                __builtin_prefetch(x + size.tokens * (SLICE_WORDS + word) + i);
             }
         }
         const size_t end = min_size(word + TILE_STEP, words);
         ROLLED do {
-            two_columns(type, tokens, rows, word, x, sums);
+            const size_t offset = word * WORD_COLUMNS * STRIP * f->block_bytes;
+            UNROLLED for (unsigned step = 0; step < 2 / WORD_COLUMNS; step++) {
+                add_column(f, size, rows, offset, WORD_COLUMNS == 2 ? 0 : chain_column(step),
+                           x + word, sums);
+            }
             word += 2 / WORD_COLUMNS;
         }
         while (word < end)
             ;
     }
-    UNROLLED for (size_t t = 0; t < tokens; t++) {
-        UNROLLED for (size_t v = 0; v < vectors; v++) {
+    UNROLLED for (size_t t = 0; t < size.tokens; t++) {
+        UNROLLED for (size_t v = 0; v < size.vectors; v++) {
             store_sum(out + t * p->sums_stride + v * LANES, sums[t][v], p->add);
         }
     }
 }
 
-/* Tiles of `tokens` each, for the tokens from `first` to `end`. */
-INLINE void float_tiles(size_t tokens, swiglu_type type, const slice_product *p, size_t first,
-                        size_t end, pacer *pace) {
-    for (size_t row = 0; row < p->strips * STRIP; row += tile_vectors(tokens) * LANES)
-        for (size_t token = first; token < end; token += tokens)
-            float_tile(type, tokens, p, token, row, pace);
+/* Tiles of one size, for the tokens from `first` to `end`. Gives the first row that is left. */
+INLINE size_t float_tiles(const format *f, tile_size size, const slice_product *p, size_t first,
+                          size_t end, size_t row, prefetcher *lines) {
+    ROLLED for (; row + size.vectors * LANES <= p->weights.strips * STRIP;
+                row += size.vectors * LANES) {
+        ROLLED for (size_t token = first; token < end; token += size.tokens) {
+            float_tile(f, size, p, token, row, lines);
+        }
+    }
+    return row;
 }
 
-INLINE size_t tiles_across(const slice_product *p, size_t tokens) {
-    return tokens ? pieces(p->strips * STRIP, tile_vectors(tokens) * LANES) : 0;
+/* Strips that do not fill the widest tile go one at a time. */
+INLINE void float_tiles_across(size_t tokens, const format *f, const slice_product *p, size_t first,
+                               size_t end, prefetcher *lines) {
+    const size_t row =
+        float_tiles(f, (tile_size){tokens, tile_vectors(tokens)}, p, first, end, 0, lines);
+    if (tile_vectors(tokens) > STRIP_VECTORS)
+        float_tiles(f, (tile_size){tokens, STRIP_VECTORS}, p, first, end, row, lines);
 }
 
-INLINE void multiply_floats(swiglu_type type, slice_product p, prefetcher *ahead) {
-    const size_t rest = p.tokens % TILE_TOKENS;
+INLINE void multiply_float_slice(const format *f, slice_product p, prefetcher *ahead) {
+    const size_t rest = p.tokens % FLOAT_TILE_TOKENS;
     const size_t whole = p.tokens - rest;
-    const size_t tiles =
-        whole / TILE_TOKENS * tiles_across(&p, TILE_TOKENS) + tiles_across(&p, rest);
-    pacer pace = start_pacing(ahead, tiles * pieces(p.depth / WORD_COLUMNS, TILE_STEP));
-    float_tiles(TILE_TOKENS, type, &p, 0, whole, &pace);
+    prefetcher lines = *ahead;
+    if (whole) float_tiles_across(FLOAT_TILE_TOKENS, f, &p, 0, whole, &lines);
     switch (rest) {
-        LITERAL_CASE(1, float_tiles, type, &p, whole, p.tokens, &pace);
-        LITERAL_CASE(2, float_tiles, type, &p, whole, p.tokens, &pace);
-        LITERAL_CASE(3, float_tiles, type, &p, whole, p.tokens, &pace);
-        LITERAL_CASE(4, float_tiles, type, &p, whole, p.tokens, &pace);
-        LITERAL_CASE(5, float_tiles, type, &p, whole, p.tokens, &pace);
+        LITERAL_CASE(1, float_tiles_across, f, &p, whole, p.tokens, &lines);
+        LITERAL_CASE(2, float_tiles_across, f, &p, whole, p.tokens, &lines);
+        LITERAL_CASE(3, float_tiles_across, f, &p, whole, p.tokens, &lines);
+        LITERAL_CASE(4, float_tiles_across, f, &p, whole, p.tokens, &lines);
+        LITERAL_CASE(5, float_tiles_across, f, &p, whole, p.tokens, &lines);
     default: break;
     }
-    stop_pacing(&pace, ahead);
+    *ahead = lines;
 }
 
 #endif

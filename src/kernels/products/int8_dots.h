@@ -1,133 +1,141 @@
-/* One block of quantised weights times one block of int8 inputs, for a tile in registers. */
+/* One part of quantised weights times one part of int8 inputs, for a tile in registers.
+ *
+ * The integer sum under each scale is exact, however it is reached. The float operations that
+ * follow are the same on every instruction set and for every tile, and so are the bits. */
 #ifndef SWIGLU_KERNELS_PRODUCTS_INT8_DOTS_H
 #define SWIGLU_KERNELS_PRODUCTS_INT8_DOTS_H
 
-#include "kernels/decoders/blocks.h"
+#include "kernels/products/int8_inputs.h"
 
 enum {
     /* Vectors of rows that share each load of the inputs. */
     DOT_VECTORS = 2,
-    /* Tokens in flight, to hide the dot instruction's latency. */
-    DOT_TOKENS = DOT_IN_16_BITS ? 1 : 4
+    /* Tokens that share each load of the weights, and hide the dot instruction's latency. */
+    DOT_TOKENS = 4
 };
 
 /* All literals. */
 typedef struct dot_tile {
-    swiglu_type type;
+    dot_form form;
     size_t tokens, vectors;
+    bool paired;
 } dot_tile;
 
-typedef struct decoded_block {
-    vu codes[QUADS];
-    vu high_nibbles[QUADS]; /* where 8-bit codes would overflow 16-bit sums, they are split */
-    block_scales scales;
-} decoded_block;
+/* A part's codes in 16 bits, for wide inputs.
+ *
+ * Winograd's pairing halves the multiplications, which many CPUs have only one unit for:
+ *     w0 x0 + w1 x1 = (w0 + x1) (w1 + x0) - w0 w1 - x0 x1
+ * The last two terms each belong to one side, so they are paid for once, not for every pair of a
+ * row and a token. */
+typedef struct wide_codes {
+    vu even[QUADS], odd[QUADS];
+    vi products[2]; /* the sum of even * odd under each scale */
+} wide_codes;
 
-INLINE bool splits_codes(swiglu_type type) {
-    return DOT_IN_16_BITS && format_of(type).code_bits == 8;
-}
-
-/* A signed dot instruction takes 8-bit weights as they are in the file, with no centring. */
-INLINE bool uses_signed_codes(swiglu_type type) {
-    return DOT_SIGNED && !DOT_IN_16_BITS && format_of(type).code_bits == 8;
-}
-
-INLINE void decode_part(dot_tile tile, const packed_rows *rows, unsigned part, decoded_block *w) {
-    UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
-        const packed_rows at = {rows[v].block, rows[v].lane, part};
-        w[v].scales = scales_of(tile.type, at);
-        UNROLLED for (unsigned quad = 0; quad < QUADS; quad++) {
-            const vu codes = codes_of(tile.type, at, quad);
-            w[v].codes[quad] = splits_codes(tile.type) ? low_nibbles(codes) : codes;
-            if (uses_signed_codes(tile.type)) w[v].codes[quad] ^= SIGN_BITS;
-            w[v].high_nibbles[quad] = low_nibbles(codes >> 4);
-        }
+INLINE void widen_codes(dot_tile tile, const decoded_part *w, wide_codes *to) {
+    to->products[0] = to->products[1] = (vi){0};
+    UNROLLED for (size_t quad = 0; quad < QUADS; quad++) {
+        const vu codes = w->codes[quad];
+        to->even[quad] = DOT_SIGNED ? (vu)((vs)((vh)codes << 8) >> 8) : codes & 0x00FF00FF;
+        to->odd[quad] = DOT_SIGNED ? (vu)((vs)codes >> 8) : (vu)((vh)codes >> 8);
+        if (!tile.paired) continue;
+        vi *sum = &to->products[quad * tile.form.scales / QUADS];
+        *sum = v_dot_halves(*sum, to->even[quad], to->odd[quad]);
     }
 }
 
-INLINE void start_dots(dot_tile tile, unsigned half, const int8_block *x, vi dots[][DOT_VECTORS]) {
-    const bool centred =
-        format_of(tile.type).coding != WITH_MINIMUM && !uses_signed_codes(tile.type);
-    UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
-        UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
-            dots[t][v] = (vi){0} + (centred ? x[t].centring[half] : 0);
-        }
-    }
-}
+INLINE vu v_splat_from(const void *from) { return (vu)v_splat_word(from); }
 
-/* A dot on its way through 16-bit sums. */
-typedef struct partial_dot {
-    vi low, high;
-} partial_dot;
-
-INLINE vi add_quad(swiglu_type type, const decoded_block *w, unsigned quad, bool is_last, vu inputs,
-                   partial_dot *partial, vi dot) {
-    if (!DOT_IN_16_BITS) return v_dot_step(dot, w->codes[quad], inputs);
-    partial->low = v_dot_step(partial->low, w->codes[quad], inputs);
-    if (splits_codes(type))
-        partial->high = v_dot_step(partial->high, w->high_nibbles[quad], inputs);
-    /* Each quad adds up to 2 * 127 * (2^bits - 1). */
-    const unsigned quads_that_fit = splits_codes(type) ? QUADS : 128U >> format_of(type).code_bits;
-    if (!is_last && (quad + 1) % quads_that_fit != 0) return dot;
-    dot += v_dot_widen(partial->low, 1);
-    if (splits_codes(type)) dot += v_dot_widen(partial->high, 16);
-    *partial = (partial_dot){0};
-    return dot;
-}
-
-/* Adds code * input over `quads` quads from `first` on. */
-INLINE void add_dots(dot_tile tile, unsigned first, unsigned quads, const decoded_block *w,
-                     const int8_block *x, vi dots[][DOT_VECTORS]) {
-    partial_dot partial[DOT_TOKENS][DOT_VECTORS] = {0};
-    UNROLLED for (unsigned i = 0; i < quads; i++) {
+INLINE void byte_dots(dot_tile tile, size_t half, const decoded_part *w, const byte_inputs *x,
+                      vi dots[][DOT_VECTORS]) {
+    const size_t quads = QUADS / tile.form.scales;
+    UNROLLED for (size_t run = 0; run < quads / tile.form.run; run++) {
+        vi partial[DOT_TOKENS][DOT_VECTORS];
         UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
-            uint32_t inputs;
-            memcpy(&inputs, x[t].values + 4 * (size_t)(first + i), sizeof inputs);
+            const vi start = (vi){0} + (tile.form.has_minimum ? 0 : x[t].head.centring[half]);
+            UNROLLED for (size_t v = 0; v < tile.vectors; v++) { partial[t][v] = start; }
+        }
+        UNROLLED for (size_t i = 0; i < tile.form.run; i++) {
+            const size_t quad = half * quads + run * tile.form.run + i;
+            UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
+                const vu inputs = v_splat_from(x[t].values + 4 * quad);
+                UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
+                    partial[t][v] = v_dot_bytes(partial[t][v], w[v].codes[quad], inputs);
+                }
+            }
+        }
+        UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
             UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
-                dots[t][v] = add_quad(tile.type, &w[v], first + i, i + 1 == quads,
-                                      v_splat_bits(inputs), &partial[t][v], dots[t][v]);
+                const vi total = DOT_IN_16_BITS ? v_add_halves(partial[t][v]) : partial[t][v];
+                dots[t][v] = run ? dots[t][v] + total : total;
             }
         }
     }
 }
 
-INLINE void scale_dots(dot_tile tile, unsigned half, const decoded_block *w, vi dots[][DOT_VECTORS],
-                       vf scaled[][DOT_VECTORS]) {
+INLINE vi add_wide_quad(dot_tile tile, vi dot, const wide_codes *w, size_t quad, vu even, vu odd) {
+    if (tile.paired)
+        return v_dot_halves(dot, (vu)((vh)w->even[quad] + (vh)odd),
+                            (vu)((vh)w->odd[quad] + (vh)even));
+    return v_dot_halves(v_dot_halves(dot, w->even[quad], even), w->odd[quad], odd);
+}
+
+INLINE void wide_dots(dot_tile tile, size_t half, const wide_codes *w, const wide_inputs *x,
+                      vi dots[][DOT_VECTORS]) {
+    const size_t quads = QUADS / tile.form.scales;
     UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
         UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
-            const vf dot = v_to_float(dots[t][v]);
-            const vf scale = w[v].scales.scale[half];
-            scaled[t][v] = half ? v_accumulate(dot, scale, scaled[t][v]) : dot * scale;
+            dots[t][v] = (tile.paired ? x[t].paired_centring : x[t].head.centring)[half] -
+                         w[v].products[half];
+        }
+    }
+    UNROLLED for (size_t quad = half * quads; quad < (half + 1) * quads; quad++) {
+        UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
+            const vu even = v_splat_from(x[t].even + 2 * quad);
+            const vu odd = v_splat_from(x[t].odd + 2 * quad);
+            UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
+                dots[t][v] = add_wide_quad(tile, dots[t][v], &w[v], quad, even, odd);
+            }
         }
     }
 }
 
-INLINE void add_to_sums(dot_tile tile, const decoded_block *w, const int8_block *x,
+INLINE void add_to_sums(dot_tile tile, const decoded_part *w, const uint8_t *inputs,
                         vf scaled[][DOT_VECTORS], float *sums) {
-    const bool with_minimum = format_of(tile.type).coding == WITH_MINIMUM;
     UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
-        const vf input_scale = v_splat(x[t].scale);
-        const vf input_sum = v_splat(with_minimum ? x[t].sum : 0);
+        const input_head *x = (const void *)(inputs + t * input_size(tile.form));
+        const vf input_scale = v_splat(x->scale);
         UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
-            float *at = sums + t * PANEL + v * LANES;
-            vf sum = v_load(at);
-            if (with_minimum) sum = v_accumulate(w[v].scales.minimum, input_sum, sum);
-            v_store(at, v_accumulate(scaled[t][v], input_scale, sum));
+            vf *at = (vf *)(sums + t * PANEL + v * LANES);
+            vf sum = *at;
+            UNROLLED for (size_t half = 0; half < tile.form.scales * tile.form.has_minimum;
+                          half++) {
+                sum = v_accumulate(w[v].minimum[half], v_splat(x->sum[half]), sum);
+            }
+            *at = v_accumulate(scaled[t][v], input_scale, sum);
         }
     }
 }
 
-/* sums[token][row] += the block's product. */
-INLINE void add_block(dot_tile tile, const decoded_block *w, const int8_block *x, float *sums) {
-    const unsigned halves = format_of(tile.type).coding == HALF_SCALES ? 2 : 1;
+/* sums[token][row] += the part's product. The sums are aligned like vectors. */
+INLINE void add_part(dot_tile tile, const decoded_part *w, const wide_codes *wide,
+                     const uint8_t *inputs, float *sums) {
     vf scaled[DOT_TOKENS][DOT_VECTORS];
-    UNROLLED for (unsigned half = 0; half < halves; half++) {
+    UNROLLED for (size_t half = 0; half < tile.form.scales; half++) {
         vi dots[DOT_TOKENS][DOT_VECTORS];
-        start_dots(tile, half, x, dots);
-        add_dots(tile, half * QUADS / 2, QUADS / halves, w, x, dots);
-        scale_dots(tile, half, w, dots, scaled);
+        if (tile.form.run)
+            byte_dots(tile, half, w, (const void *)inputs, dots);
+        else
+            wide_dots(tile, half, wide, (const void *)inputs, dots);
+        UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
+            UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
+                const vf dot = v_to_float(dots[t][v]);
+                const vf scale = w[v].scale[half];
+                scaled[t][v] = half ? v_accumulate(dot, scale, scaled[t][v]) : dot * scale;
+            }
+        }
     }
-    add_to_sums(tile, w, x, scaled, sums);
+    add_to_sums(tile, w, inputs, scaled, sums);
 }
 
 #endif

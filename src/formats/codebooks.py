@@ -1,0 +1,52 @@
+"""Writes codebooks.c from what gguf-py decodes: each entry is read back from a block that names it.
+
+Needs gguf and numpy. Run clang-format on the result.
+"""
+
+from pathlib import Path
+
+import gguf
+import numpy as np
+
+HEAD = """\
+/* The codebooks of GGUF's IQ types. Their values are facts of those formats, which are the work of
+ * the ggml authors (https://github.com/ggml-org/ggml, MIT licence). codebooks.py wrote this. */
+#include "formats/codebooks.h"
+"""
+
+# Where an index's bits above the eighth go, for a block's first entry: the byte, by type.
+HIGH_BYTE = {"IQ1_S": 34, "IQ2_XS": 3, "IQ2_S": 66, "IQ3_S": 66}
+
+BOOKS = {  # entries, and weights in each
+    "IQ1_S": (2048, 8),
+    "IQ2_XXS": (256, 8),
+    "IQ2_XS": (512, 8),
+    "IQ2_S": (1024, 8),
+    "IQ3_XXS": (256, 4),
+    "IQ3_S": (512, 4),
+}
+
+
+def entries_of(name: str, count: int, width: int) -> list[int]:
+    kind = gguf.GGMLQuantizationType[name]
+    blocks = np.zeros((count, gguf.GGML_QUANT_SIZES[kind][1]), np.uint8)
+    blocks[:, 1] = 0x3C  # a scale of 1, in f16
+    blocks[:, 2] = np.arange(count) & 0xFF
+    if count > 256:
+        blocks[:, HIGH_BYTE[name]] = np.arange(count) >> 8
+    values = gguf.quants.dequantize(blocks, kind)[:, :width]
+    levels = np.searchsorted(np.unique(values), values)
+    shifts = np.array([8 * (i % 4) + 4 * (i // 4) for i in range(width)])
+    return [int(entry) for entry in (levels << shifts).sum(axis=1)]
+
+
+def main() -> None:
+    text = HEAD
+    for name, (count, width) in BOOKS.items():
+        entries = ", ".join(f"0x{entry:08x}" for entry in entries_of(name, count, width))
+        text += f"\nconst uint32_t swiglu_{name.lower()}_book[{count}] = {{{entries}}};\n"
+    Path(__file__).with_name("codebooks.c").write_text(text)
+
+
+if __name__ == "__main__":
+    main()

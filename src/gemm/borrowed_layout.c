@@ -1,0 +1,104 @@
+/* The caller's own matrix. Each slice is packed into scratch memory as it is needed. The panel is
+ * cut into windows of some slices, and each window is prefetched during the one before. */
+#include "gemm/layout.h"
+
+/* The most bytes of a row in a window: enough for DRAM to stream, and two windows fit a 256 KB L2
+ * cache. */
+enum { WINDOW_BYTES = 2048 };
+
+static size_t window_depth(const panel *p) {
+    if (p->matrix->view.transposed) return SLICE;
+    const size_t windows = pieces(source_bytes(&p->matrix->format, p->depth), WINDOW_BYTES);
+    return round_up(pieces(p->depth, windows), SLICE);
+}
+
+/* The window `offset` columns into a panel, spread over this much work. Each of the four streams
+ * takes a quarter of its rows, or of its columns if it is transposed. */
+static prefetcher aim_at_window(const panel *p, size_t offset, size_t work) {
+    const swiglu_matrix *view = &p->matrix->view;
+    const size_t depth = min_size(window_depth(p), p->depth - offset);
+    const size_t stride = view->row_stride_bytes;
+    const uintptr_t start = (uintptr_t)borrowed_at(p->matrix, p->row, p->column + offset);
+    size_t runs = pieces(view->transposed ? depth : p->rows, 4);
+    size_t run_bytes = source_bytes(&p->matrix->format, view->transposed ? p->rows : depth);
+    const size_t quarter = runs * stride;
+    if (run_bytes == stride) {
+        run_bytes = quarter;
+        runs = 1;
+    }
+    const bool aligned = (start | (runs > 1 ? stride : quarter)) % CACHE_LINE == 0;
+    const size_t lines = pieces(run_bytes, CACHE_LINE) + !aligned;
+    return (prefetcher){.address = start,
+                        .second = quarter,
+                        .third = 2 * quarter,
+                        .left_in_run = lines,
+                        .runs_after = runs - 1,
+                        .run_lines = lines,
+                        .gap = stride - lines * CACHE_LINE,
+                        .work_per_line = (ptrdiff_t)(work / (runs * lines))};
+}
+
+static void start_window(panel_walk *walk, size_t offset, size_t strips) {
+    const panel *now = &walk->product->weights, *next = &walk->product->next;
+    const size_t end = walk->window_end = min_size(offset + window_depth(now), now->depth);
+    const size_t work = strips * STRIP * (end - offset) * (walk->work_per_weight + PACKING_WORK);
+    if (end < now->depth)
+        walk->ahead = aim_at_window(now, end, work);
+    else
+        walk->ahead =
+            next->matrix && !next->matrix->packed ? aim_at_window(next, 0, work) : NO_PREFETCHES;
+}
+
+static void read_borrowed_slice(panel_walk *walk, size_t offset, packed_slice *slice) {
+    const panel *p = &walk->product->weights;
+    const size_t depth = min_size(SLICE, p->depth - offset);
+    if (offset == walk->window_end) start_window(walk, offset, slice->strips);
+    slice->data = walk->scratch->packed;
+    slice->stride = round_up(strip_bytes(slice->format, depth), CACHE_LINE);
+    for (size_t strip = 0; strip < slice->strips; strip++)
+        swiglu_pack_slice(p->matrix, p->row + strip * STRIP, p->column + offset, depth,
+                          walk->scratch->packed + strip * slice->stride, &walk->ahead);
+}
+
+/* For a few tokens, floats are read where they lie. Whether a row is depends on nothing that the
+ * threads can change. */
+static size_t multiply_in_place(const panel_product *p) {
+    const panel *now = &p->weights;
+    const size_t rows = now->rows / STRIP * STRIP;
+    if (rows == 0 || p->in.tokens > FEW_TOKENS) return 0;
+    float_kernels_for(now->matrix)
+        ->multiply_rows(&(row_product){.weights = borrowed_at(now->matrix, now->row, now->column),
+                                       .stride = now->matrix->view.row_stride_bytes,
+                                       .rows = rows,
+                                       .depth = now->depth,
+                                       .input = input_at(now->matrix, p->in, p->token, 0),
+                                       .tokens = p->tokens,
+                                       .input_tokens = p->in.tokens,
+                                       .sums = p->sums,
+                                       .sums_stride = p->sums_stride,
+                                       .add = p->add});
+    return rows;
+}
+
+/* For one token, quantised weights go a strip at a time, so that what is prefetched is still in the
+ * L1 cache when it is packed. */
+static size_t multiply_by_strips(const panel_product *p, panel_scratch *scratch) {
+    const size_t rows = p->weights.rows;
+    if (p->tokens > 1) return 0;
+    for (size_t done = 0; done < rows; done += STRIP) {
+        panel_product strip = some_rows(p, done, min_size(STRIP, rows - done));
+        if (done + STRIP < rows)
+            strip.next = some_rows(p, done + STRIP, rows - done - STRIP).weights;
+        strip.next.rows = min_size(strip.next.rows, STRIP);
+        swiglu_multiply_slices(&strip, scratch);
+    }
+    return rows;
+}
+
+static size_t borrowed_shortcut(const panel_product *p, panel_scratch *scratch) {
+    const operand *matrix = p->weights.matrix;
+    if (is_quantised(&matrix->format)) return multiply_by_strips(p, scratch);
+    return matrix->view.transposed ? 0 : multiply_in_place(p);
+}
+
+const layout swiglu_borrowed_layout = {read_borrowed_slice, borrowed_shortcut};

@@ -1,0 +1,53 @@
+/* Strips one after another, each with all of its columns. A panel's strips are read side by side,
+ * with the prefetches a fixed lead ahead in each; at their ends that lead goes on into the next
+ * panel's. */
+#include "gemm/layout.h"
+
+/* How far ahead to read floats and quantised blocks that are used once. Further is slower. */
+enum { FLOAT_LEAD = 1024, BLOCK_LEAD = 2048 };
+
+static const uint8_t *first_strip(const panel *p) {
+    const swiglu_matrix *view = &p->matrix->view;
+    return (const uint8_t *)view->data + p->row / STRIP * view->row_stride_bytes;
+}
+
+static size_t lead_bytes(const panel *p, size_t tokens) {
+    const format *f = &p->matrix->format;
+    const size_t slice = strip_bytes(f, min_size(SLICE, p->depth));
+    /* More tokens go over a slice several times, so all of the next must arrive meanwhile. */
+    if (tokens > active_kernels()->single_pass_tokens) return slice;
+    if (!is_quantised(f)) return min_size(FLOAT_LEAD, slice);
+    /* For f32 inputs, a strip's whole slice is decoded at once. */
+    if (p->matrix->input != INT8_INPUT) return slice;
+    /* A block's planes are not read in order, so the lead covers a whole one. */
+    return min_size(max_size(BLOCK_LEAD, strip_bytes(f, f->block_length)), slice);
+}
+
+static prefetcher follow_strips(const panel_walk *walk, size_t strips) {
+    const panel *now = &walk->product->weights, *next = &walk->product->next;
+    const size_t stride = now->matrix->view.row_stride_bytes;
+    const size_t lead = lead_bytes(now, walk->product->tokens);
+    const size_t work = strips * STRIP * now->depth * walk->work_per_weight;
+    prefetcher ahead = {.address = (uintptr_t)first_strip(now) + lead,
+                        .second = strips > 1 ? stride : 0,
+                        .third = strips > 2 ? 2 * stride : 0,
+                        /* One more, as a strip need not start at a line. */
+                        .left_in_run = pieces(stride - lead, CACHE_LINE) + 1,
+                        .work_per_line = (ptrdiff_t)(work / (stride / CACHE_LINE + 2))};
+    if (next->matrix && next->matrix->packed && next->matrix->view.row_stride_bytes == stride) {
+        ahead.gap = (uintptr_t)first_strip(next) - (ahead.address + ahead.left_in_run * CACHE_LINE);
+        ahead.run_lines = pieces(lead_bytes(next, walk->product->tokens), CACHE_LINE);
+        ahead.runs_after = 1;
+    }
+    return ahead;
+}
+
+/* A packed panel starts at column 0. */
+static void read_packed_slice(panel_walk *walk, size_t offset, packed_slice *slice) {
+    const panel *p = &walk->product->weights;
+    if (offset == 0) walk->ahead = follow_strips(walk, slice->strips);
+    slice->data = first_strip(p) + strip_bytes(slice->format, offset);
+    slice->stride = p->matrix->view.row_stride_bytes;
+}
+
+const layout swiglu_packed_layout = {.read_slice = read_packed_slice};

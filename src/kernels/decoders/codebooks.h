@@ -1,0 +1,180 @@
+/* The codebook types. An index picks the levels of 8 or 4 weights, and the signs come apart.
+ * Packed: the file's bytes, with the f16 scale last. Looking the entries up at packing would grow
+ * every one of these types by more than 12%. */
+#ifndef SWIGLU_KERNELS_DECODERS_CODEBOOKS_H
+#define SWIGLU_KERNELS_DECODERS_CODEBOOKS_H
+
+#include "formats/codebooks.h"
+#include "kernels/decoders/strip.h"
+
+/* The entries for the two 16-bit indices in each lane. */
+INLINE void entries_of_halves(const uint32_t *book, vu halves, vu *low, vu *high) {
+    uint16_t indices[2 * LANES];
+    v_store_bits(indices, halves);
+    __asm__("" : "+m"(indices)); /* a load gets an index faster than an extraction does */
+    *low = v_gather(book, indices, 2);
+    *high = v_gather(book, indices + 1, 2);
+}
+
+/* The entries for the four index bytes in each lane. `high` has no more than 16 bits, and holds
+ * the `bits` further bits of each index, `apart` bits from one to the next. */
+INLINE void entries_of_bytes(const uint32_t *book, vu bytes, vu high, unsigned bits, unsigned apart,
+                             vu entries[4]) {
+    const uint32_t mask = ((1U << bits) - 1) * 0x01000100;
+    high |= high << (16 - 2 * apart);
+    UNROLLED for (unsigned odd = 0; odd < 2; odd++) {
+        const vu halves = (bytes >> 8 * odd & 0x00FF00FF) | (high << (8 - odd * apart) & mask);
+        entries_of_halves(book, halves, &entries[odd], &entries[2 + odd]);
+    }
+}
+
+/* Two entries of four weights become one of eight. */
+INLINE void entries_of_quads(const uint32_t *book, packed_part p, vu high, unsigned bits,
+                             vu entries[4]) {
+    UNROLLED for (size_t half = 0; half < 2; half++) {
+        vu quads[4];
+        entries_of_bytes(book, word_at(p, 8 * p.part + 4 * half), high >> 4 * half, bits, 1, quads);
+        entries[2 * half] = quads[0] | quads[1] << 4;
+        entries[2 * half + 1] = quads[2] | quads[3] << 4;
+    }
+}
+
+INLINE void split_entry(vu entry, size_t i, decoded_part *w) {
+    w->codes[2 * i] = low_nibbles(entry);
+    w->codes[2 * i + 1] = low_nibbles(entry >> 4);
+}
+
+/* Each byte of `signs` has the signs of one entry. A nibble keeps its own bit of them, and a sum
+ * carries that bit to the nibble's top. */
+INLINE void add_signs(const vu entries[4], vu signs, decoded_part *w) {
+    UNROLLED for (unsigned i = 0; i < 4; i++) {
+        const vu own = v_repeat_byte(signs, i) & 0x88442211;
+        split_entry(entries[i] | ((own + 0x00446677) & 0x88888888), i, w);
+    }
+}
+
+/* Some types store seven signs of eight, and the last makes the number of minuses even. */
+INLINE vu with_eighth_signs(vu sevens) {
+    vu parity = sevens ^ sevens << 4;
+    parity ^= parity << 2;
+    parity ^= parity << 1;
+    return sevens | (parity & EACH_BYTE(128));
+}
+
+/* From four fields of seven bits in a row. */
+INLINE vu signs_of_word(vu word) {
+    const vu halves = (word & 0x3FFF) | (word << 2 & 0x3FFF0000);
+    return with_eighth_signs(halves + (halves & 0x3F803F80));
+}
+
+/* d (2 factor + 1), for a factor in the low `bits` bits. */
+INLINE vf odd_multiple(vf d, vu factor, unsigned bits) {
+    return d * v_to_float((vi)((factor + factor + 1) & ((2U << bits) - 1)));
+}
+
+INLINE void nibble_scales(vf d, vu nibbles, decoded_part *w) {
+    w->scale[0] = odd_multiple(d, nibbles, 4);
+    w->scale[1] = odd_multiple(d, nibbles >> 4, 4);
+}
+
+/* A row's index-th 16 bits in the 4-byte planes from `offset` on. */
+INLINE vu half_at(packed_part p, size_t offset, size_t index) {
+    return byte_at(p, offset, 2 * index + 1) >> 16;
+}
+
+INLINE void pack_IQ1_S(packing p) { pack_scale_then_words(p, 48, 0); }
+
+/* A part has 16 more bits: three for each index, three for the factor, and the shift's sign. */
+INLINE void decode_IQ1_S(packed_part p, decoded_part *w) {
+    const vu more = half_at(p, 32, p.part);
+    const vu signs = (vu)((vi)more > 0x7FFF) & 0x88888888;
+    vu entries[4];
+    entries_of_bytes(swiglu_iq1_s_book, word_at(p, 4 * p.part), more, 3, 3, entries);
+    UNROLLED for (size_t i = 0; i < 4; i++) { split_entry(entries[i] | signs, i, w); }
+    w->scale[0] = odd_multiple(f16_at(p, 48) * 0.125F, more >> 12, 3);
+}
+
+/* The file spreads the scale over the top nibbles of the factors' four 16-bit fields. */
+INLINE void pack_IQ1_M(packing p) {
+    const vu first = source_word(p, 40, 2), second = source_word(p, 40, 3);
+    const vu nibbles = (first >> 12 & 0x000F000F) | (second >> 4 & 0x0F000F00);
+    put_word(p, 48, first);
+    put_word(p, 52, second);
+    put_half(p, 56, nibbles | nibbles >> 12);
+    move_words(p, 0, 0, 48, 0);
+}
+
+/* Each index has a nibble more: three bits of its own, and the shift's sign. */
+INLINE void decode_IQ1_M(packed_part p, decoded_part *w) {
+    const vu more = half_at(p, 32, p.part);
+    vu entries[4];
+    entries_of_bytes(swiglu_iq1_s_book, word_at(p, 4 * p.part), more, 3, 4, entries);
+    UNROLLED for (unsigned i = 0; i < 4; i++) {
+        const vu signs = (vu)((vi)(more << (28 - 4 * i)) >> 31) & 0x88888888;
+        split_entry(entries[i] | signs, i, w);
+    }
+    const vu factors = v_shift_right(half_at(p, 48, p.part / 2), p.part % 2 * 6);
+    UNROLLED for (unsigned half = 0; half < 2; half++) {
+        w->scale[half] = odd_multiple(f16_at(p, 56) * 0.125F, factors >> 3 * half, 3);
+    }
+}
+
+INLINE void pack_IQ2_XXS(packing p) { pack_scale_then_words(p, 64, 0); }
+
+/* A part is a word of indices, and a word of signs with the factor on top. */
+INLINE void decode_IQ2_XXS(packed_part p, decoded_part *w) {
+    const vu more = word_at(p, 8 * p.part + 4);
+    vu entries[4];
+    entries_of_bytes(swiglu_iq2_xxs_book, word_at(p, 8 * p.part), (vu){0}, 0, 1, entries);
+    add_signs(entries, signs_of_word(more), w);
+    w->scale[0] = odd_multiple(f16_at(p, 64) * 0.125F, more >> 28, 4);
+}
+
+INLINE void pack_IQ2_XS(packing p) { pack_scale_then_words(p, 72, 0); }
+
+/* Each 16 bits are an index of nine and seven signs. */
+INLINE void decode_IQ2_XS(packed_part p, decoded_part *w) {
+    vu entries[4], signs[2];
+    UNROLLED for (size_t half = 0; half < 2; half++) {
+        const vu word = word_at(p, 8 * p.part + 4 * half);
+        entries_of_halves(swiglu_iq2_xs_book, word & 0x01FF01FF, &entries[2 * half],
+                          &entries[2 * half + 1]);
+        signs[half] = (word >> 9 & 0x7F) | (word >> 17 & 0x7F00);
+    }
+    add_signs(entries, with_eighth_signs(signs[0] | signs[1] << 16), w);
+    nibble_scales(f16_at(p, 72) * 0.125F, byte_at(p, 64, p.part) >> 24, w);
+}
+
+INLINE void pack_IQ2_S(packing p) { pack_scale_then_words(p, 80, 0); }
+
+/* Indices, signs, two more bits of each index, factors. */
+INLINE void decode_IQ2_S(packed_part p, decoded_part *w) {
+    vu entries[4];
+    entries_of_bytes(swiglu_iq2_s_book, word_at(p, 4 * p.part), byte_at(p, 64, p.part) >> 24, 2, 2,
+                     entries);
+    add_signs(entries, word_at(p, 32 + 4 * p.part), w);
+    nibble_scales(f16_at(p, 80) * 0.125F, byte_at(p, 72, p.part) >> 24, w);
+}
+
+INLINE void pack_IQ3_XXS(packing p) { pack_scale_then_words(p, 96, 0); }
+
+/* Indices, and then for each part a word of signs with the factor on top. */
+INLINE void decode_IQ3_XXS(packed_part p, decoded_part *w) {
+    const vu more = word_at(p, 64 + 4 * p.part);
+    vu entries[4];
+    entries_of_quads(swiglu_iq3_xxs_book, p, (vu){0}, 0, entries);
+    add_signs(entries, signs_of_word(more), w);
+    w->scale[0] = odd_multiple(f16_at(p, 96) * 0.25F, more >> 28, 4);
+}
+
+INLINE void pack_IQ3_S(packing p) { pack_scale_then_words(p, 108, 0); }
+
+/* Indices, one more bit of each, signs, factors. */
+INLINE void decode_IQ3_S(packed_part p, decoded_part *w) {
+    vu entries[4];
+    entries_of_quads(swiglu_iq3_s_book, p, byte_at(p, 64, p.part) >> 24, 1, entries);
+    add_signs(entries, word_at(p, 72 + 4 * p.part), w);
+    w->scale[0] = odd_multiple(f16_at(p, 108), v_shift_right(word_at(p, 104), 4 * p.part), 4);
+}
+
+#endif

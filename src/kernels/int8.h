@@ -1,0 +1,23 @@
+/* The products with int8 inputs, for the instruction set whose header was included first. */
+#ifndef SWIGLU_KERNELS_INT8_H
+#define SWIGLU_KERNELS_INT8_H
+
+#include "kernels/decoders/all.h"
+#include "kernels/products/int8_tiles.h"
+
+#define ONE_TOKEN_OF(name)                                                                         \
+    static inline void one_token_##name(const slice_product *product, prefetcher *ahead) {         \
+        multiply_one_token(&format_##name, decode_##name, *product, ahead);                        \
+    }
+
+QUANTISED_TYPES(ONE_TOKEN_OF)
+
+#define ONE_TOKEN_ENTRY(name) [INDEX_##name] = IF_KEPT(name, one_token_##name),
+
+#define INT8_TABLE                                                                                 \
+    {                                                                                              \
+        .part_bytes = input_part_bytes, .round = round_to_int8,                                    \
+        .many_tokens = multiply_many_tokens, .one_token = {QUANTISED_TYPES(ONE_TOKEN_ENTRY)},      \
+    }
+
+#endif

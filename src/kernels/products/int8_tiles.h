@@ -1,0 +1,123 @@
+/* A slice of quantised weights times int8 inputs. Each output adds its parts in order. */
+#ifndef SWIGLU_KERNELS_PRODUCTS_INT8_TILES_H
+#define SWIGLU_KERNELS_PRODUCTS_INT8_TILES_H
+
+#include "kernels/products/int8_dots.h"
+
+/* With one token, decoding is most of the work, so this is built for each type. The codes never
+ * leave the registers. */
+INLINE void multiply_one_token(const format *f, decoder *decode, slice_product p,
+                               prefetcher *ahead) {
+    const dot_tile tile = {dot_form_of(f), 1, 1, false};
+    const size_t parts = f->block_length / PART;
+    prefetcher lines = *ahead;
+    ROLLED for (size_t row = 0; row < p.weights.strips * STRIP; row += LANES) {
+        const uint8_t *block = p.weights.data + row / STRIP * p.weights.stride;
+        const uint8_t *x = p.input;
+        vf sum = p.add ? v_load(p.sums + row) : (vf){0};
+        ROLLED for (size_t left = blocks_in(f, p.weights.depth); left > 0; left--) {
+            ROLLED for (size_t first = 0; first < parts; first += f->period) {
+                UNROLLED for (unsigned phase = 0; phase < f->period; phase++) {
+                    if (phase % 2 == 0) prefetch_for(&lines, min_size(f->period, 2) * PART * LANES);
+                    decoded_part w;
+                    wide_codes wide;
+                    decode_part(f, decode, (packed_part){block, row % STRIP, first + phase, phase},
+                                &w);
+                    if (!tile.form.run) widen_codes(tile, &w, &wide);
+                    add_part(tile, &w, &wide, x, (float *)&sum);
+                    x += p.input_tokens * input_size(tile.form);
+                }
+            }
+            block += STRIP * f->packed_bytes;
+        }
+        v_store(p.sums + row, sum);
+    }
+    *ahead = lines;
+}
+
+/* Tokens whose sums stay in a 32 KB L1 cache while a slice goes by. */
+enum { RESIDENT_TOKENS = 64 };
+
+/* The tokens run past one decoded part of `tile.vectors` vectors. */
+INLINE void pass_tokens(dot_tile tile, const decoded_part *decoded, const uint8_t *x, size_t count,
+                        float *sums) {
+    /* With 32 registers, a copy that nothing else can reach stays in them. */
+    decoded_part own[DOT_VECTORS];
+    wide_codes wide[DOT_VECTORS];
+    const bool keeps = ACCUMULATORS > 16 && tile.form.run;
+    UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
+        if (keeps) own[v] = decoded[v];
+        if (!tile.form.run) widen_codes(tile, &decoded[v], &wide[v]);
+    }
+    const decoded_part *w = keeps ? own : decoded;
+    const size_t size = input_size(tile.form);
+    ROLLED for (; count >= tile.tokens; count -= tile.tokens) {
+        add_part(tile, w, wide, x, sums);
+        x += tile.tokens * size;
+        sums += tile.tokens * PANEL;
+    }
+    tile.tokens = 1;
+    ROLLED for (; count > 0; count--, x += size, sums += PANEL) {
+        add_part(tile, w, wide, x, sums);
+    }
+}
+
+/* `count` tokens from `token` on, against `strips` strips from `strip` on. */
+INLINE void pass_strips(dot_form form, size_t strips, const slice_product *p, size_t strip,
+                        size_t token, size_t count, prefetcher *lines) {
+    /* Two scales hold twice the registers for each token. */
+    const dot_tile tile = {form, DOT_TOKENS / form.scales,
+                           min_size(DOT_VECTORS, strips * STRIP_VECTORS), true};
+    const uint8_t *x = (const uint8_t *)p->input + token * input_size(form);
+    decoded_part *decoded = p->scratch;
+    ROLLED for (size_t part = 0; part < p->weights.depth / PART; part++) {
+        prefetch_for(lines, count * strips * STRIP * PART);
+        UNROLLED for (size_t s = 0; s < strips; s++) {
+            p->weights.decode(p->weights.data + (strip + s) * p->weights.stride, part, 1, 0,
+                              decoded + s * STRIP_VECTORS);
+        }
+        ROLLED for (size_t v = 0; v < strips * STRIP_VECTORS; v += tile.vectors) {
+            pass_tokens(tile, decoded + v, x, count,
+                        p->sums + token * PANEL + strip * STRIP + v * LANES);
+        }
+        x += p->input_tokens * input_size(form);
+    }
+}
+
+INLINE void many_tokens_as(dot_form form, const slice_product *p, prefetcher *lines) {
+    const size_t step = pieces(DOT_VECTORS, STRIP_VECTORS);
+    for (size_t token = 0; token < p->tokens; token += RESIDENT_TOKENS) {
+        const size_t count = min_size(RESIDENT_TOKENS, p->tokens - token);
+        if (!p->add) memset(p->sums + token * PANEL, 0, count * PANEL * sizeof(float));
+        size_t strip = 0;
+        ROLLED for (; strip + step <= p->weights.strips; strip += step) {
+            pass_strips(form, step, p, strip, token, count, lines);
+        }
+        if (step > 1 && strip < p->weights.strips)
+            pass_strips(form, 1, p, strip, token, count, lines);
+    }
+}
+
+INLINE bool ran_as(dot_form form, dot_form actual, const slice_product *p, prefetcher *lines) {
+    if (form.scales != actual.scales || form.has_minimum != actual.has_minimum ||
+        form.run != actual.run)
+        return false;
+    many_tokens_as(form, p, lines);
+    return true;
+}
+
+static inline void multiply_many_tokens(const slice_product *product, prefetcher *ahead) {
+    const slice_product p = *product;
+    const dot_form form = dot_form_of(p.weights.format);
+    if (ran_as((dot_form){1, false, 8}, form, &p, ahead) ||
+        ran_as((dot_form){2, false, 4}, form, &p, ahead) ||
+        ran_as((dot_form){1, true, 8}, form, &p, ahead) ||
+        ran_as((dot_form){2, true, 4}, form, &p, ahead) || !DOT_IN_16_BITS)
+        return;
+    if (ran_as((dot_form){1, true, 4}, form, &p, ahead) ||
+        ran_as((dot_form){1, false, 0}, form, &p, ahead))
+        return;
+    many_tokens_as((dot_form){2, false, 0}, &p, ahead);
+}
+
+#endif
