@@ -82,3 +82,8 @@ if(SWIGLU_BLAS)
 endif()
 
 include(install.cmake)
+
+set(SWIGLU_GGML_SOURCE "" CACHE PATH "A llama.cpp tree's ggml folder, to build its back end for")
+if(SWIGLU_GGML_SOURCE)
+  add_subdirectory(ggml)
+endif()
