@@ -38,7 +38,8 @@ struct decoder {
 };
 
 struct totals {
-    double seconds, calls, cpu_after;
+    size_t calls;
+    double seconds, cpu_after;
 };
 
 static DIR *list_threads(void) {
@@ -71,8 +72,8 @@ cpu_set_t confine_to_cpus(int count) {
 }
 
 static swiglu_status decode(struct decoder *decoder, enum runner runner) {
-    return swiglu_layer_run(decoder->layers[decoder->next++ % decoder->count],
-                            &decoder->batches[runner]);
+    if (++decoder->next >= decoder->count) decoder->next = 0;
+    return swiglu_layer_run(decoder->layers[decoder->next], &decoder->batches[runner]);
 }
 
 /* A forked child cannot use its parent's workers, so a copy makes a pool of its own. */
@@ -160,7 +161,7 @@ static void time_beside(const struct options *options, const struct workload *wo
             take_turn(decoder, runner, neighbour, &totals[runner]);
 
     double means[RUNNERS] = {0};
-    for (size_t i = 0; i < runners; i++) means[i] = totals[i].seconds / totals[i].calls;
+    for (size_t i = 0; i < runners; i++) means[i] = totals[i].seconds / (double)totals[i].calls;
     for (size_t i = 0; i < runners; i++) {
         cJSON *row = new_row(runner_names[i], &workload->config, 1, decoder->batches[i].threads);
         cJSON_AddStringToObject(row, "type", workload_type_name(workload));

@@ -10,7 +10,7 @@
 
 #include "base/numbers.h"
 
-enum { CGROUP_PATH_BYTES = 4096 };
+enum { CGROUP_PATH_BYTES = 1024 };
 
 /* A file that cannot be read is empty. stdio would allocate. */
 static inline void read_kernel_file(const char *path, char *text, size_t capacity) {
@@ -70,7 +70,7 @@ static inline bool names_cpu_controller(const char *list) {
 
 /* In whole CPUs, rounded up, or SIZE_MAX. `root` is put before every path. */
 static inline size_t cgroup_cpu_quota(const char *root) {
-    char groups[2 * CGROUP_PATH_BYTES];
+    char groups[4 * CGROUP_PATH_BYTES];
     char path[CGROUP_PATH_BYTES];
     (void)snprintf(path, sizeof path, "%s/proc/self/cgroup", root);
     read_kernel_file(path, groups, sizeof groups);

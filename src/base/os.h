@@ -20,6 +20,11 @@ typedef struct cpu_mask {
     unsigned long words[CPU_MASK_WORDS];
 } cpu_mask;
 
+static inline void add_cpu(cpu_mask *cpus, size_t cpu) {
+    const size_t bits = 8 * sizeof *cpus->words;
+    if (cpu / bits < CPU_MASK_WORDS) cpus->words[cpu / bits] |= 1UL << cpu % bits;
+}
+
 /* The thread takes no signal meant for the process. It runs on `cpus`, or if that is null, where
  * its creator may. Returns 0, or an errno value. */
 int swiglu_os_start_thread(os_thread *thread, void *(*body)(void *), void *arg,

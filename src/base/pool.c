@@ -3,6 +3,10 @@
  * Nothing here takes a lock, which a thread could hold while it has no CPU. */
 #include "base/pool.h"
 
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
 #include "base/arena.h"
 #include "base/error.h"
 #include "base/os.h"
@@ -179,11 +183,28 @@ static swiglu_status start_workers(swiglu_pool *pool, size_t threads, const cpu_
     return SWIGLU_OK;
 }
 
+/* Under OMP_PROC_BIND, OpenMP pins the program to its first place before it has other threads. */
+static void add_openmp_places(cpu_mask *cpus) {
+#ifdef _OPENMP
+    int ids[SWIGLU_MAX_THREADS];
+    const int places = omp_get_proc_bind() == omp_proc_bind_false ? 0 : omp_get_num_places();
+    for (int place = 0; place < places; place++) {
+        const int count = omp_get_place_num_procs(place);
+        if (count > SWIGLU_MAX_THREADS) continue;
+        omp_get_place_proc_ids(place, ids);
+        for (int i = 0; i < count; i++) add_cpu(cpus, (size_t)ids[i]);
+    }
+#else
+    (void)cpus;
+#endif
+}
+
 swiglu_status swiglu_pool_create(int threads, swiglu_pool **pool) {
     TRY(swiglu_check_threads(threads));
     REQUIRE(pool, "pool");
     cpu_mask cpus = {0};
     swiglu_os_add_process_cpus(&cpus);
+    add_openmp_places(&cpus);
     const size_t usable = min_size(swiglu_os_count_cpus(&cpus), swiglu_os_cpu_quota());
     const size_t size = or_default((size_t)threads, min_size(usable, SWIGLU_MAX_THREADS));
 

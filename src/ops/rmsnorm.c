@@ -122,6 +122,26 @@ static void find_input_gradient(void *arg, size_t begin, size_t end) {
     }
 }
 
+static void go_back_by_groups(norm_job *job, float *carries) {
+    const size_t grain = VALUES_PER_CLAIM / job->width;
+    for (; job->first < job->batch.tokens; job->first += GROUP) {
+        job->count = min_size(GROUP, job->batch.tokens - job->first);
+        swiglu_run_ranges(&job->workers, job->count, grain, find_inverses, job);
+        if (job->grads.weight)
+            swiglu_add_column_sums(&job->workers,
+                                   &(column_sums){job->count, job->width, add_weight_gradient, job,
+                                                  job->grads.weight, carries});
+        if (job->grads.dx)
+            swiglu_run_ranges(&job->workers, job->count, grain, find_input_gradient, job);
+    }
+}
+
+/* Not inlined, so that only a long batch takes this much stack. */
+__attribute__((noinline)) static void go_back_with_carries(norm_job *job) {
+    float carries[WIDEST_CARRIED_NORM] = {0};
+    go_back_by_groups(job, carries);
+}
+
 swiglu_status swiglu_rmsnorm_backward(size_t width, const swiglu_norm *norm,
                                       const swiglu_batch *batch, const swiglu_norm_grads *grads) {
     float inverses[GROUP];
@@ -139,18 +159,9 @@ swiglu_status swiglu_rmsnorm_backward(size_t width, const swiglu_norm *norm,
 
     job.grads = *grads;
     if (grads->weight && !grads->accumulate) memset(grads->weight, 0, width * sizeof(float));
-    float carries[WIDEST_CARRIED_NORM];
-    column_sums sums = {
-        .columns = width, .add_block = add_weight_gradient, .arg = &job, .totals = grads->weight};
     if (tokens > GROUP && width <= WIDEST_CARRIED_NORM)
-        sums.carries = memset(carries, 0, width * sizeof(float));
-    for (; job.first < tokens; job.first += GROUP) {
-        sums.rows = job.count = min_size(GROUP, tokens - job.first);
-        swiglu_run_ranges(&job.workers, job.count, VALUES_PER_CLAIM / width, find_inverses, &job);
-        if (grads->weight) swiglu_add_column_sums(&job.workers, &sums);
-        if (grads->dx)
-            swiglu_run_ranges(&job.workers, job.count, VALUES_PER_CLAIM / width,
-                              find_input_gradient, &job);
-    }
+        go_back_with_carries(&job);
+    else
+        go_back_by_groups(&job, NULL);
     return SWIGLU_OK;
 }

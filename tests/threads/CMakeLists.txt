@@ -8,6 +8,8 @@ if(SWIGLU_OPENMP)
   swiglu_add_test(openmp NO_BLAS SOURCES process.c LIBRARIES OpenMP::OpenMP_C)
   target_include_directories(test_openmp PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_options(test_openmp PRIVATE LINKER:--wrap=swiglu_os_cpu_quota)
+  add_test(NAME openmp.bound COMMAND test_openmp)
+  set_tests_properties(openmp.bound PROPERTIES LABELS library ENVIRONMENT OMP_PROC_BIND=true)
 endif()
 
 if(SWIGLU_OPENMP AND SWIGLU_BLAS)

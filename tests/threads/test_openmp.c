@@ -124,7 +124,16 @@ TEST(both_recipes_for_a_parallel_region_give_one_threads_bits) {
     swiglu_layer_destroy(layer);
 }
 
+TEST(a_pool_has_every_cpu_though_openmp_pinned_the_program) {
+    swiglu_pool *pool = NULL;
+    assert_ok(swiglu_pool_create(0, &pool));
+    assert_int_equal(swiglu_pool_threads(pool), omp_get_num_procs());
+    swiglu_pool_destroy(pool);
+}
+
 int main(void) {
+    if (omp_get_proc_bind() != omp_proc_bind_false)
+        return RUN_TESTS(CASE(a_pool_has_every_cpu_though_openmp_pinned_the_program));
     return RUN_TESTS(CASE(a_child_finishes_though_only_the_engine_used_openmp),
                      CASE(a_pinned_team_is_kept_unless_it_shares_a_cpu),
                      CASE(a_quota_limits_only_the_default),
