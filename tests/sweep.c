@@ -2,9 +2,9 @@
  *
  *     sweep [STEP [NAME]]     takes every STEP-th run of 256 floats, for one function or all
  *
- * Errors are in units in the last place of the true result. A result below FLT_MIN may be flushed
- * to zero. The derivative of g p(g) is p(g) + g p'(g), which cancels where it crosses zero, so its
- * unit is that of the result or of p(g), whichever is larger. */
+ * Errors are in units in the last place of the true result. An input or a result below FLT_MIN may
+ * count as zero. The derivative of g p(g) is p(g) + g p'(g), which cancels where it crosses zero,
+ * so its unit is that of the result or of p(g), whichever is larger. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -32,6 +32,8 @@ static const subject subjects[] = {
      swiglu_gelu_tanh_backward},
     {"sigmoid", {.function = SWIGLU_SIGMOID}, 5, 5, NULL, NULL},
     {"swish-1.702", {.beta = 1.702f}, 5, 8, NULL, NULL},
+    {"relu-squared", {.function = SWIGLU_RELU_SQUARED}, 0.51, 0.51, NULL, NULL},
+    {"silu-to-7", {.function_max = 7}, 4, 8, NULL, NULL},
 };
 
 typedef struct search {
@@ -81,8 +83,10 @@ static double unit_at(double value, double least) {
 static void measure(search *s, float x, float y) {
     double error = 0;
     if (isfinite(x)) {
-        const double expected = truth(s, x);
-        if (y != 0 || fabs(expected) >= FLT_MIN)
+        const double expected = truth(s, fabsf(x) < FLT_MIN ? 0 : x);
+        const bool flushed = y == 0 && fabs(expected) < FLT_MIN,
+                   overflows = isinf(y) && y == (float)expected;
+        if (!flushed && !overflows)
             error = fabs(y - expected) / unit_at(expected, least_magnitude(s, x));
     } else if (isnan(x) && !isnan(y)) {
         error = INFINITY;
@@ -141,6 +145,8 @@ int main(int argc, char **argv) {
         swept++;
     }
     if (swept == 0)
-        fputs("usage: sweep [STEP [silu|gelu|gelu-tanh|sigmoid|swish-1.702]]\n", stderr);
+        fputs("usage: sweep [STEP "
+              "[silu|gelu|gelu-tanh|sigmoid|swish-1.702|relu-squared|silu-to-7]]\n",
+              stderr);
     return swept == 0 || failures > 0;
 }

@@ -29,6 +29,49 @@ TEST(clamps_hold_values_and_stop_gradients) {
     assert_near(edge.dup, reference_activation(&gpt_oss, 7), 7 * 8 * ROUNDOFF);
 }
 
+TEST(squared_relu_is_exact_where_it_can_be) {
+    const swiglu_activation squared = {.function = SWIGLU_RELU_SQUARED};
+    const float cases[][3] = {/* g, value, slope */ {3, 9, 6},
+                              {0, 0, 0},
+                              {-3, 0, 0},
+                              {-INFINITY, 0, 0},
+                              {0x1p64f, INFINITY, 0x1p65f},
+                              {INFINITY, INFINITY, INFINITY}};
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        const scalar_result r = gate_one(&squared, cases[i][0], -2);
+        assert_near(r.hidden, -2 * cases[i][1], 0);
+        assert_near(r.dgate, -2 * cases[i][2], 0);
+        assert_near(r.dup, cases[i][1], 0);
+    }
+}
+
+TEST(function_max_comes_after_the_function) {
+    /* silu(7.003) is just below 7, and gate_max would have made it silu(7). */
+    const swiglu_activation step = {.function_max = 7, .up_limit = 7};
+    assert_near(gate_one(&step, 7.003f, 1).hidden, 6.9966390, 7 * 8 * ROUNDOFF);
+    const float beyond[] = {7.01f, 9, INFINITY};
+    for (size_t i = 0; i < COUNT(beyond); i++) {
+        const scalar_result r = gate_one(&step, beyond[i], -2);
+        assert_near(r.hidden, -14, 0);
+        assert_near(r.dgate, 0, 0);
+        assert_near(r.dup, 7, 0);
+    }
+    const swiglu_activation squared = {.function = SWIGLU_RELU_SQUARED, .function_max = 9};
+    assert_near(gate_one(&squared, 3, 1).dgate, 6, 0);
+    assert_near(gate_one(&squared, nextafterf(3, 4), 1).dgate, 0, 0);
+}
+
+TEST(function_max_is_checked) {
+    swiglu_config config = {.d_model = 8, .d_hidden = 8};
+    swiglu_counts counts;
+    const float limits[] = {NAN, -INFINITY, 7};
+    for (size_t i = 0; i < COUNT(limits); i++) {
+        config.activation.function_max = limits[i];
+        config.form = isfinite(limits[i]) ? SWIGLU_PLAIN : SWIGLU_GATED;
+        assert_refused(swiglu_count(&config, 1, &counts), SWIGLU_ERROR_ARGUMENT, "function_max");
+    }
+}
+
 TEST(no_activation_or_clamp_swallows_a_nan) {
     for (size_t a = 0; a < ACTIVATIONS; a++) {
         describe_case("activation %zu", a);
@@ -201,12 +244,13 @@ TEST(threads_do_not_change_the_bits) {
 }
 
 int main(void) {
-    return RUN_TESTS(CASE(gate_and_up_are_not_swapped), CASE(clamps_hold_values_and_stop_gradients),
-                     CASE(no_activation_or_clamp_swallows_a_nan), CASE(beta_reaches_both_limits),
-                     CASE(backward_twice_gives_the_same), CASE(every_activation_dense_and_strided),
-                     CASE(every_tail_length_at_a_guard_page), CASE(no_tokens_need_no_arrays),
-                     CASE(hidden_may_replace_either_input),
-                     CASE(each_gradient_is_optional_and_may_replace_any_input),
-                     CASE(gate_and_up_may_be_halves_of_each_row),
-                     CASE(threads_do_not_change_the_bits));
+    return RUN_TESTS(
+        CASE(gate_and_up_are_not_swapped), CASE(clamps_hold_values_and_stop_gradients),
+        CASE(squared_relu_is_exact_where_it_can_be), CASE(function_max_comes_after_the_function),
+        CASE(function_max_is_checked), CASE(no_activation_or_clamp_swallows_a_nan),
+        CASE(beta_reaches_both_limits), CASE(backward_twice_gives_the_same),
+        CASE(every_activation_dense_and_strided), CASE(every_tail_length_at_a_guard_page),
+        CASE(no_tokens_need_no_arrays), CASE(hidden_may_replace_either_input),
+        CASE(each_gradient_is_optional_and_may_replace_any_input),
+        CASE(gate_and_up_may_be_halves_of_each_row), CASE(threads_do_not_change_the_bits));
 }

@@ -88,6 +88,33 @@ TEST(one_call_is_a_whole_residual_block) {
     }
 }
 
+/* BitNet's layer, as docs/numerics.md gives it. */
+TEST(a_norm_before_down_is_a_gated_unit_and_a_linear) {
+    enum { D = 256, H = 512, TOKENS = 3 };
+    const swiglu_type type = is_supported(SWIGLU_TQ2_0) ? SWIGLU_TQ2_0 : types[TYPES - 1];
+    for (size_t m = 0; m < modes_for(type); m++) {
+        layer_case c = uniform_layer(type, D, H, mode_number(m));
+        c.config.form = SWIGLU_GATED_UNIT;
+        c.config.activation.function = SWIGLU_RELU_SQUARED;
+        const swiglu_layer_desc unit_desc = random_layer_desc(&c);
+        const swiglu_linear_desc down_desc = random_linear_desc(
+            &(linear_case){.d_in = H, .d_out = D, .type = type, .mode = c.mode, .normalize = true});
+        swiglu_layer *unit = create_layer(&c.config, &unit_desc);
+        swiglu_linear *down = create_linear(&down_desc);
+
+        float *x = random_floats(TOKENS * D, 1), *hidden = guarded_floats(TOKENS * H),
+              *y = guarded_floats(TOKENS * D);
+        assert_ok(swiglu_layer_run(unit, &(swiglu_batch){.tokens = TOKENS, .x = x, .y = hidden}));
+        assert_ok(swiglu_linear_run(down, &(swiglu_batch){.tokens = TOKENS, .x = hidden, .y = y}));
+
+        const table gated = layer_reference(&c.config, &unit_desc, table_of(x, TOKENS, D, 0)).y;
+        const projection weight = decoded(&down_desc.weight, D, H, c.mode.rounds);
+        assert_matches(y, 0, reference_project(&weight, reference_rmsnorm(&down_desc.norm, gated)));
+        swiglu_layer_destroy(unit);
+        swiglu_linear_destroy(down);
+    }
+}
+
 TEST(fused_rows_are_two_views) {
     enum { D = 64, H = 96, TOKENS = 3 };
     const swiglu_config config = {.d_model = D, .d_hidden = H, .activation = gpt_oss};
@@ -209,6 +236,7 @@ int main(void) {
     return RUN_TESTS(CASE(every_type_and_mode), CASE(types_mix_within_a_layer),
                      CASE(groups_of_any_multiple_of_32), CASE(every_form_and_activation),
                      CASE(shapes_across_every_tile_edge), CASE(one_call_is_a_whole_residual_block),
+                     CASE(a_norm_before_down_is_a_gated_unit_and_a_linear),
                      CASE(fused_rows_are_two_views),
                      CASE(a_borrowed_layer_reads_the_weights_at_every_run),
                      CASE(a_nan_or_infinity_neither_vanishes_nor_spreads),

@@ -2,6 +2,7 @@
 #ifndef SWIGLU_KERNELS_ACTIVATION_H
 #define SWIGLU_KERNELS_ACTIVATION_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 typedef enum curve {
@@ -11,13 +12,19 @@ typedef enum curve {
     CURVE_GELU,
     CURVE_GELU_TANH,
     CURVE_RELU,
+    CURVE_RELU_SQUARED,
     CURVE_IDENTITY
 } curve;
 
 /* swiglu_activation with nothing left to a default. */
 typedef struct activation {
     curve curve;
-    float beta, gate_max, up_limit, up_offset;
+    float beta;
+    /* The rest is for the gated forms. Each flag says whether the fields after it apply. */
+    bool limited;
+    float gate_max, up_limit, up_offset;
+    bool caps_function;
+    float function_max;
 } activation;
 
 /* n values of hidden = act(gate) * up. Where up is null, hidden = act(gate). Each output may be

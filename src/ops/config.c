@@ -2,12 +2,15 @@
 
 #include <math.h>
 
+static swiglu_status check_maximum(const char *name, float value) {
+    return value == INFINITY ? SWIGLU_OK : check_finite(name, value);
+}
+
 swiglu_status swiglu_check_activation(const swiglu_activation *given, activation *out) {
-    static const curve curves[] = {[SWIGLU_SWISH] = CURVE_SILU,
-                                   [SWIGLU_SIGMOID] = CURVE_SIGMOID,
-                                   [SWIGLU_GELU] = CURVE_GELU,
-                                   [SWIGLU_GELU_TANH] = CURVE_GELU_TANH,
-                                   [SWIGLU_RELU] = CURVE_RELU};
+    static const curve curves[] = {
+        [SWIGLU_SWISH] = CURVE_SILU, [SWIGLU_SIGMOID] = CURVE_SIGMOID,
+        [SWIGLU_GELU] = CURVE_GELU,  [SWIGLU_GELU_TANH] = CURVE_GELU_TANH,
+        [SWIGLU_RELU] = CURVE_RELU,  [SWIGLU_RELU_SQUARED] = CURVE_RELU_SQUARED};
     REQUIRE(given, "activation");
     if ((unsigned)given->function >= sizeof curves / sizeof *curves)
         return BAD_ARGUMENT("activation.function is %d, which is unknown", (int)given->function);
@@ -15,15 +18,18 @@ swiglu_status swiglu_check_activation(const swiglu_activation *given, activation
                     "a function other than SWIGLU_SWISH"));
     TRY(check_finite("activation.beta", given->beta));
     TRY(check_finite("activation.up_offset", given->up_offset));
-    if (isnan(given->gate_max) || given->gate_max == -INFINITY)
-        return BAD_ARGUMENT("activation.gate_max is %g", (double)given->gate_max);
+    TRY(check_maximum("activation.gate_max", given->gate_max));
+    TRY(check_maximum("activation.function_max", given->function_max));
     if (!(given->up_limit >= 0))
         return BAD_ARGUMENT("activation.up_limit is %g, but must be positive, or 0 for none",
                             (double)given->up_limit);
     *out = (activation){
         .curve = is_set(given->beta) && given->beta != 1 ? CURVE_SWISH : curves[given->function],
         .beta = given->beta,
+        .limited = is_set(given->gate_max) || is_set(given->up_limit) || is_set(given->up_offset),
         .gate_max = is_set(given->gate_max) ? given->gate_max : INFINITY,
+        .caps_function = is_set(given->function_max),
+        .function_max = given->function_max,
         .up_limit = is_set(given->up_limit) ? given->up_limit : INFINITY,
         .up_offset = is_set(given->up_offset) ? given->up_offset : -0.0F}; /* u + -0 is always u */
     return SWIGLU_OK;
@@ -59,6 +65,7 @@ swiglu_status swiglu_check_config(const swiglu_config *config, shape *out) {
     const swiglu_activation *act = &config->activation;
     if (!has_gate) {
         TRY(check_unset(is_set(act->gate_max), "activation.gate_max", out->name));
+        TRY(check_unset(is_set(act->function_max), "activation.function_max", out->name));
         TRY(check_unset(is_set(act->up_limit), "activation.up_limit", out->name));
         TRY(check_unset(is_set(act->up_offset), "activation.up_offset", out->name));
     }

@@ -10,10 +10,13 @@ const swiglu_activation activations[ACTIVATIONS] = {
     {.function = SWIGLU_GELU_TANH},
     {.function = SWIGLU_RELU},
     {.beta = 1.702f},
+    {.function = SWIGLU_RELU_SQUARED},
     {.beta = 1.702f, .gate_max = 0.75f, .up_limit = 0.5f, .up_offset = 1},
     {.gate_max = 1},
     {.function = SWIGLU_GELU, .up_limit = 1},
     {.beta = -0.5f, .up_offset = -0.25f},
+    {.function_max = 0.5f, .up_limit = 0.75f},
+    {.function = SWIGLU_RELU_SQUARED, .function_max = 0.6f},
 };
 
 const swiglu_activation gpt_oss = {.beta = 1.702f, .gate_max = 7, .up_limit = 7, .up_offset = 1};

@@ -5,7 +5,7 @@
 #include "common/blocks.h"
 
 /* The first PLAIN_ACTIVATIONS have no clamps, and so suit a plain layer. */
-enum { PLAIN_ACTIVATIONS = 6, ACTIVATIONS = 10 };
+enum { PLAIN_ACTIVATIONS = 7, ACTIVATIONS = 13 };
 extern const swiglu_activation activations[ACTIVATIONS];
 extern const swiglu_activation gpt_oss;
 

@@ -132,6 +132,11 @@ INLINE point relu(vf g) {
     return (point){value, v_if_less(zero, g, v_splat(1), value)};
 }
 
+INLINE point relu_squared(vf g) {
+    const vf positive = relu(g).value;
+    return (point){positive * positive, positive + positive};
+}
+
 INLINE point evaluate(curve which, vf g, vf beta) {
     switch (which) {
     case CURVE_SILU: return silu(g);
@@ -140,6 +145,7 @@ INLINE point evaluate(curve which, vf g, vf beta) {
     case CURVE_GELU: return gelu(g);
     case CURVE_GELU_TANH: return gelu_tanh(g);
     case CURVE_RELU: return relu(g);
+    case CURVE_RELU_SQUARED: return relu_squared(g);
     case CURVE_IDENTITY: break;
     }
     return (point){g, v_splat(1)};
@@ -153,6 +159,7 @@ INLINE point evaluate(curve which, vf g, vf beta) {
     LITERAL_CASE(CURVE_GELU, body, __VA_ARGS__);                                                   \
     LITERAL_CASE(CURVE_GELU_TANH, body, __VA_ARGS__);                                              \
     LITERAL_CASE(CURVE_RELU, body, __VA_ARGS__);                                                   \
+    LITERAL_CASE(CURVE_RELU_SQUARED, body, __VA_ARGS__);                                           \
     LITERAL_CASE(CURVE_IDENTITY, body, __VA_ARGS__)
 
 #endif

@@ -6,86 +6,142 @@
 
 #include "kernels/elementwise/curves.h"
 
+/* There is one loop for each curve, form and direction. Limits and optional outputs are branches
+ * within it, which go the same way at each step, and all loops share one tail. */
+
 INLINE vf limited_up(const activation *act, vf up) {
     return v_clamp(up, v_splat(act->up_limit)) + act->up_offset;
 }
 
-INLINE point limited_gate(curve which, const activation *act, vf g) {
-    return evaluate(which, v_at_most(g, v_splat(act->gate_max)), v_splat(act->beta));
+INLINE point evaluate_gate(curve which, const activation *act, vf g) {
+    if (act->limited) g = v_at_most(g, v_splat(act->gate_max));
+    return evaluate(which, g, v_splat(act->beta));
 }
 
-INLINE void plain_step(curve which, const activation *act, const gate_span *s, size_t i, size_t n) {
-    const point p = evaluate(which, v_load_some(s->gate + i, n), v_splat(act->beta));
-    v_store_some(s->hidden + i, p.value, n);
+INLINE void plain_step(curve which, const activation *act, const gate_span *s, size_t i) {
+    v_store(s->hidden + i, evaluate(which, v_load(s->gate + i), v_splat(act->beta)).value);
 }
 
-INLINE void gated_step(curve which, const activation *act, const gate_span *s, size_t i, size_t n) {
-    const point p = limited_gate(which, act, v_load_some(s->gate + i, n));
-    const vf up = limited_up(act, v_load_some(s->up + i, n));
-    if (s->activated) v_store_some(s->activated + i, p.value, n);
-    v_store_some(s->hidden + i, p.value * up, n);
+INLINE void gated_step(curve which, const activation *act, const gate_span *s, size_t i) {
+    vf value = evaluate_gate(which, act, v_load(s->gate + i)).value;
+    vf up = v_load(s->up + i);
+    if (act->limited) up = limited_up(act, up);
+    if (act->caps_function) value = v_at_most(value, v_splat(act->function_max));
+    if (s->activated) v_store(s->activated + i, value);
+    v_store(s->hidden + i, value * up);
 }
 
-INLINE void plain_backward_step(curve which, const activation *act, const gate_span *s, size_t i,
-                                size_t n) {
-    const point p = evaluate(which, v_load_some(s->gate + i, n), v_splat(act->beta));
-    const vf dhidden = v_load_some(s->dhidden + i, n);
-    if (s->hidden) v_store_some(s->hidden + i, p.value, n);
-    v_store_some(s->dgate + i, p.slope * dhidden, n);
+INLINE void plain_backward_step(curve which, const activation *act, const gate_span *s, size_t i) {
+    const point p = evaluate(which, v_load(s->gate + i), v_splat(act->beta));
+    const vf dhidden = v_load(s->dhidden + i);
+    if (s->hidden) v_store(s->hidden + i, p.value);
+    v_store(s->dgate + i, p.slope * dhidden);
 }
 
 /* As in PyTorch, a value exactly at its limit still passes the gradient. */
-INLINE void gated_backward_step(curve which, const activation *act, const gate_span *s, size_t i,
-                                size_t n) {
+INLINE void gated_backward_step(curve which, const activation *act, const gate_span *s, size_t i) {
     const vf zero = {0};
-    const vf g = v_load_some(s->gate + i, n);
-    const vf u = v_load_some(s->up + i, n);
-    const vf dhidden = v_load_some(s->dhidden + i, n);
-    const point p = limited_gate(which, act, g);
-    const vf up = limited_up(act, u);
-    if (s->hidden) v_store_some(s->hidden + i, p.value * up, n);
-    if (s->dgate)
-        v_store_some(s->dgate + i,
-                     v_if_less(v_splat(act->gate_max), g, zero, p.slope * (up * dhidden)), n);
-    if (s->dup)
-        v_store_some(s->dup + i,
-                     v_if_less(v_splat(act->up_limit), v_abs(u), zero, p.value * dhidden), n);
+    const vf g = v_load(s->gate + i);
+    const point p = evaluate_gate(which, act, g);
+    const vf u = v_load(s->up + i);
+    const vf dhidden = v_load(s->dhidden + i);
+    const vf up = act->limited ? limited_up(act, u) : u;
+    vf value = p.value;
+    vf dgate = p.slope * (up * dhidden);
+    if (act->caps_function) {
+        dgate = v_if_less(v_splat(act->function_max), value, zero, dgate);
+        value = v_at_most(value, v_splat(act->function_max));
+    }
+    vf dup = value * dhidden;
+    if (act->limited) {
+        dgate = v_if_less(v_splat(act->gate_max), g, zero, dgate);
+        dup = v_if_less(v_splat(act->up_limit), v_abs(u), zero, dup);
+    }
+    if (s->hidden) v_store(s->hidden + i, value * up);
+    if (s->dgate) v_store(s->dgate + i, dgate);
+    if (s->dup) v_store(s->dup + i, dup);
 }
 
 /* SiLU is one long chain, of which a CPU cannot overlap enough. Loading several vectors before any
- * is stored lets the compiler interleave theirs. Moves the span past the values that it did. */
-INLINE void silu_in_runs(gate_span *s) {
+ * is stored lets the compiler interleave theirs. Returns how many values it did. */
+INLINE size_t silu_in_runs(size_t n, const float *from, float *to) {
     enum { VECTORS = ACCUMULATORS / 3, RUN = VECTORS * LANES };
-    for (; s->n >= RUN; s->n -= RUN, s->gate += RUN, s->hidden += RUN) {
+    size_t i = 0;
+    for (; i + RUN <= n; i += RUN) {
         vf g[VECTORS];
-        UNROLLED for (size_t v = 0; v < VECTORS; v++) { g[v] = v_load(s->gate + v * LANES); }
+        UNROLLED for (size_t v = 0; v < VECTORS; v++) { g[v] = v_load(from + i + v * LANES); }
         UNROLLED for (size_t v = 0; v < VECTORS; v++) { g[v] = silu(g[v]).value; }
-        UNROLLED for (size_t v = 0; v < VECTORS; v++) { v_store(s->hidden + v * LANES, g[v]); }
+        UNROLLED for (size_t v = 0; v < VECTORS; v++) { v_store(to + i + v * LANES, g[v]); }
     }
+    return i;
 }
 
 /* The structs come by value, or each store would make the compiler load their fields again. */
-INLINE void gate_with(curve which, activation act, gate_span s) {
-    if (which == CURVE_SILU && !s.up) silu_in_runs(&s);
-    if (s.up)
-        FOR_EACH_VECTOR(s.n, gated_step, which, &act, &s);
-    else
-        FOR_EACH_VECTOR(s.n, plain_step, which, &act, &s);
+INLINE void forward_loop(curve which, activation act, gate_span s) {
+    size_t i = which == CURVE_SILU && !s.up ? silu_in_runs(s.n, s.gate, s.hidden) : 0;
+    if (which != CURVE_IDENTITY && s.up) {
+        ROLLED for (; i + LANES <= s.n; i += LANES) gated_step(which, &act, &s, i);
+    } else {
+        ROLLED for (; i + LANES <= s.n; i += LANES) plain_step(which, &act, &s, i);
+    }
 }
 
-INLINE void gate_backward_with(curve which, activation act, gate_span s) {
-    if (s.up)
-        FOR_EACH_VECTOR(s.n, gated_backward_step, which, &act, &s);
-    else
-        FOR_EACH_VECTOR(s.n, plain_backward_step, which, &act, &s);
+INLINE void backward_loop(curve which, activation act, gate_span s) {
+    if (which != CURVE_IDENTITY && s.up) {
+        ROLLED for (size_t i = 0; i + LANES <= s.n; i += LANES)
+            gated_backward_step(which, &act, &s, i);
+    } else {
+        ROLLED for (size_t i = 0; i + LANES <= s.n; i += LANES)
+            plain_backward_step(which, &act, &s, i);
+    }
+}
+
+/* These two do the span's whole vectors. */
+__attribute__((noinline)) static void forward_vectors(const activation *act,
+                                                      const gate_span *span) {
+    switch (act->curve) { CURVE_CASES(forward_loop, *act, *span); }
+}
+
+__attribute__((noinline)) static void backward_vectors(const activation *act,
+                                                       const gate_span *span) {
+    switch (act->curve) { CURVE_CASES(backward_loop, *act, *span); }
+}
+
+typedef void vectors_fn(const activation *act, const gate_span *span);
+
+/* The rest goes through the same code in a padded copy, and so gets the same bits. */
+__attribute__((noinline)) static void gate_tail(vectors_fn *vectors, const activation *act,
+                                                const gate_span *span) {
+    enum { INPUTS = 3, OUTPUTS = 4 };
+    const size_t first = span->n / LANES * LANES, bytes = span->n % LANES * sizeof(float);
+    const float *const inputs[INPUTS] = {span->gate, span->up, span->dhidden};
+    float *const outputs[OUTPUTS] = {span->hidden, span->activated, span->dgate, span->dup};
+    float in[INPUTS][LANES] = {0}, out[OUTPUTS][LANES];
+    ROLLED for (size_t i = 0; i < INPUTS; i++) {
+        if (inputs[i]) memcpy(in[i], inputs[i] + first, bytes);
+    }
+    vectors(act, &(gate_span){.n = LANES,
+                              .gate = in[0],
+                              .up = span->up ? in[1] : NULL,
+                              .dhidden = in[2],
+                              .hidden = out[0],
+                              .activated = out[1],
+                              .dgate = out[2],
+                              .dup = out[3]});
+    /* Without an up there is no `activated` and no `dup`, whatever the span holds. */
+    ROLLED for (size_t i = 0; i < OUTPUTS; i += span->up ? 1 : 2) {
+        if (outputs[i]) memcpy(outputs[i] + first, out[i], bytes);
+    }
 }
 
 static void gate(const activation *act, const gate_span *span) {
-    switch (act->curve) { CURVE_CASES(gate_with, *act, *span); }
+    forward_vectors(act, span);
+    if (span->n % LANES) gate_tail(forward_vectors, act, span);
 }
 
 static void gate_backward(const activation *act, const gate_span *span) {
-    switch (act->curve) { CURVE_CASES(gate_backward_with, *act, *span); }
+    backward_vectors(act, span);
+    if (span->n % LANES) gate_tail(backward_vectors, act, span);
 }
 
 typedef struct lane_tally {
