@@ -81,8 +81,11 @@ TEST(a_quota_limits_only_the_default) {
 
 static void run_as_tasks(void *unused, size_t n_tasks, swiglu_task fn, void *arg) {
     (void)unused;
-#pragma omp taskloop grainsize(1)
-    for (size_t i = 0; i < n_tasks; i++) fn(arg, i);
+    for (size_t i = 0; i < n_tasks; i++) {
+#pragma omp task firstprivate(fn, arg, i)
+        fn(arg, i);
+    }
+#pragma omp taskwait
 }
 
 static swiglu_status share_the_call(const swiglu_layer *layer, swiglu_batch batch) {
