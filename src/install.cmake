@@ -1,5 +1,5 @@
 # Installs the header, the archive, two pkg-config files and a CMake package. None of them holds
-# an absolute path, so the prefix can be moved.
+# the prefix, so it can be moved.
 option(SWIGLU_INSTALL "Add swiglu's install rules" ${PROJECT_IS_TOP_LEVEL})
 if(NOT SWIGLU_INSTALL)
   return()
@@ -15,6 +15,22 @@ install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOT
 install(TARGETS swiglu swiglu_infer EXPORT swiglu INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT swiglu NAMESPACE swiglu:: FILE swiglu-targets.cmake DESTINATION ${package_dir})
 
+# The runtime is named, as -fopenmp would give that of whichever compiler links the program. GCC's
+# lies where every compiler looks.
+set(openmp_libraries "")
+if(SWIGLU_OPENMP)
+  foreach(name IN LISTS OpenMP_C_LIB_NAMES)
+    if(name MATCHES "omp" AND NOT name STREQUAL "gomp")
+      get_filename_component(folder "${OpenMP_${name}_LIBRARY}" DIRECTORY)
+      list(APPEND openmp_libraries "-L${folder}")
+    endif()
+    if(name MATCHES "omp")
+      string(REGEX REPLACE "^lib" "" name ${name})
+      list(APPEND openmp_libraries -l${name})
+    endif()
+  endforeach()
+endif()
+
 configure_file(package/swiglu-config.cmake.in ${staging}/swiglu-config.cmake @ONLY)
 write_basic_package_version_file(${staging}/swiglu-config-version.cmake
   COMPATIBILITY SameMajorVersion)
@@ -23,11 +39,8 @@ install(FILES ${staging}/swiglu-config.cmake ${staging}/swiglu-config-version.cm
 
 file(RELATIVE_PATH include_from_libdir
   ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-set(openmp_flags "")
+list(JOIN openmp_libraries " " openmp_flags)
 set(blas_package "")
-if(SWIGLU_OPENMP)
-  set(openmp_flags ${OpenMP_C_FLAGS})
-endif()
 if(SWIGLU_BLAS)
   set(blas_package openblas)
 endif()
