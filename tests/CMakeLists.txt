@@ -9,6 +9,8 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
 else()
   set(test_isas portable)
 endif()
+set(f32_isas ${test_isas})
+list(FILTER f32_isas EXCLUDE REGEX -)
 
 add_subdirectory(support)
 
@@ -17,12 +19,13 @@ function(run_test_on test isa)
     LABELS library SKIP_RETURN_CODE 77 ENVIRONMENT "SWIGLU_ISA=${isa};OMP_WAIT_POLICY=passive")
 endfunction()
 
-# swiglu_add_test(NAME [PER_ISA] [NO_BLAS] [SOURCES file...] [LIBRARIES target...])
+# swiglu_add_test(NAME [PER_ISA [F32_ONLY]] [NO_BLAS] [SOURCES file...] [LIBRARIES target...])
 #
 # Builds test_NAME.c as a cmocka program. PER_ISA runs it once for each instruction set, as the
-# test NAME.ISA, which is skipped where the CPU lacks that set. NO_BLAS links swiglu::infer alone.
+# test NAME.ISA, which is skipped where the CPU lacks that set. F32_ONLY leaves out the sets that
+# only add 8 or 16-bit products. NO_BLAS links swiglu::infer alone.
 function(swiglu_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "PER_ISA;NO_BLAS" "" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "PER_ISA;F32_ONLY;NO_BLAS" "" "SOURCES;LIBRARIES")
   set(program test_${name})
   add_executable(${program} ${program}.c ${arg_SOURCES})
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
@@ -36,6 +39,9 @@ function(swiglu_add_test name)
     return()
   endif()
   target_link_libraries(${program} PRIVATE test_skip_missing_isa)
+  if(arg_F32_ONLY)
+    set(test_isas ${f32_isas})
+  endif()
   foreach(isa IN LISTS test_isas)
     add_test(NAME ${name}.${isa} COMMAND ${program})
     run_test_on(${name}.${isa} ${isa})
@@ -54,11 +60,16 @@ swiglu_add_test(sizes)
 swiglu_add_test(kernel_refusals)
 swiglu_add_test(training_refusals)
 swiglu_add_test(inference_refusals NO_BLAS)
-foreach(name elementwise gating conversions decode rmsnorm linear layer calibrate shard)
+foreach(name elementwise gating conversions rmsnorm calibrate)
+  swiglu_add_test(${name} PER_ISA F32_ONLY NO_BLAS)
+endforeach()
+foreach(name training gradients monitor)
+  swiglu_add_test(${name} PER_ISA F32_ONLY)
+endforeach()
+foreach(name decode linear layer shard)
   swiglu_add_test(${name} PER_ISA NO_BLAS)
 endforeach()
-foreach(name training gradients monitor same_bits properties allocations float_mode
-        far_rows corners)
+foreach(name same_bits properties allocations float_mode far_rows corners)
   swiglu_add_test(${name} PER_ISA)
 endforeach()
 target_link_options(test_allocations PRIVATE LINKER:--wrap=posix_memalign,--wrap=free)
@@ -70,13 +81,11 @@ foreach(program sweep digests)
 endforeach()
 
 set(full_sweeps "")
-foreach(isa IN LISTS test_isas)
+foreach(isa IN LISTS f32_isas)
   add_test(NAME sweep_sample.${isa} COMMAND sweep 4099)
   run_test_on(sweep_sample.${isa} ${isa})
-  if(NOT isa MATCHES "-") # the narrow extensions change no activation
-    list(APPEND full_sweeps COMMAND SWIGLU_ISA=${isa} ${CMAKE_CROSSCOMPILING_EMULATOR}
-         $<TARGET_FILE:sweep> || test $$? = 77)
-  endif()
+  list(APPEND full_sweeps COMMAND SWIGLU_ISA=${isa} ${CMAKE_CROSSCOMPILING_EMULATOR}
+       $<TARGET_FILE:sweep> || test $$? = 77)
 endforeach()
 add_custom_target(full-sweep ${full_sweeps} USES_TERMINAL)
 
@@ -87,6 +96,10 @@ foreach(isa IN LISTS simd_isas)
            ${first_simd_isa} ${isa} ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:digests>)
   run_test_on(digests.${isa} ${isa})
 endforeach()
+
+add_test(NAME includes
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_includes ${PROJECT_SOURCE_DIR}/src)
+add_test(NAME includes.planted COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/test_check_includes)
 
 swiglu_add_test(encode NO_BLAS)
 swiglu_add_test(init NO_BLAS)

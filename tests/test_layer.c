@@ -91,7 +91,7 @@ TEST(one_call_is_a_whole_residual_block) {
 /* BitNet's layer, as docs/numerics.md gives it. */
 TEST(a_norm_before_down_is_a_gated_unit_and_a_linear) {
     enum { D = 256, H = 512, TOKENS = 3 };
-    const swiglu_type type = is_supported(SWIGLU_TQ2_0) ? SWIGLU_TQ2_0 : types[TYPES - 1];
+    const swiglu_type type = SWIGLU_TQ2_0;
     for (size_t m = 0; m < modes_for(type); m++) {
         layer_case c = uniform_layer(type, D, H, mode_number(m));
         c.config.form = SWIGLU_GATED_UNIT;
