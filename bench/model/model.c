@@ -16,14 +16,9 @@ static bool load_layer(const struct options *options, const checkpoint *model, c
                        size_t expert, model_layer *layer) {
     const struct model_options *chosen = &options->model;
     *layer = (model_layer){.site = site, .expert = expert};
-    ffn_tensors *tensors = &layer->tensors;
-    if (!ffn_inspect(model, site, tensors) ||
-        (chosen->layout && !ffn_set_layout(tensors, chosen->layout)) ||
-        !activation_choose(model, site->stack, tensors->plain, chosen->activation,
-                           &layer->activation) ||
-        !ffn_load(tensors, expert - site->first_expert, &layer->ffn))
+    const ffn_flags flags = {chosen->activation, chosen->layout};
+    if (!ffn_open(model, site, expert - site->first_expert, flags, &layer->ffn))
         return REFUSE("layer %zu: %s", site->layer, last_refusal());
-    layer->ffn.config.activation = layer->activation.value;
     size_t bytes = 0;
     return accepted(swiglu_layer_bytes(&layer->ffn.config, &layer->ffn.desc, &bytes));
 }
@@ -63,8 +58,13 @@ static bool has_biases(const ffn_tensors *tensors) {
     return tensors->gate.bias || tensors->up.bias || tensors->down.bias;
 }
 
+static void report_warnings(const model_layer *layer) {
+    for (size_t i = 0; i < layer->ffn.warnings.count; i++)
+        report_warning("layer %zu: %s", layer->site->layer, layer->ffn.warnings.texts[i]);
+}
+
 static void record_choice(const struct options *options, const model_layer *layer) {
-    const ffn_tensors *tensors = &layer->tensors;
+    const ffn_tensors *tensors = &layer->ffn.tensors;
     cJSON *facts = cJSON_CreateObject();
     cJSON_AddStringToObject(facts, "path", options->model.path);
     cJSON_AddNumberToObject(facts, "layer", (double)layer->site->layer);
@@ -76,28 +76,29 @@ static void record_choice(const struct options *options, const model_layer *laye
     cJSON_AddStringToObject(facts, "types", types_of(tensors).text);
     cJSON_AddStringToObject(facts, "layout", ffn_arrangement(tensors));
     cJSON_AddBoolToObject(facts, "biases", has_biases(tensors));
-    cJSON_AddStringToObject(facts, "activation", layer->activation.name);
-    cJSON_AddStringToObject(facts, "activation_source", layer->activation.source);
+    cJSON_AddStringToObject(facts, "activation", layer->ffn.recipe.name);
+    cJSON_AddStringToObject(facts, "activation_source", layer->ffn.recipe.source);
     report_object("model", facts);
 }
 
 static void print_choice(const model_layer *layer) {
-    const ffn_tensors *tensors = &layer->tensors;
-    const activation_choice *activation = &layer->activation;
+    const ffn_tensors *tensors = &layer->ffn.tensors;
+    const ffn_recipe *recipe = &layer->ffn.recipe;
     label expert = {""}, clamps = {""};
     if (layer->site->role == ROLE_ROUTED)
         (void)snprintf(expert.text, sizeof expert.text, ", expert %zu", layer->expert);
-    if (activation->value.up_limit != 0)
+    if (recipe->activation.up_limit != 0)
         (void)snprintf(clamps.text, sizeof clamps.text, ", clamped at %g",
-                       activation->value.up_limit);
-    report_line("Layer %zu%s (%s): %zu x %zu, %s, %s%s", layer->site->layer, expert.text,
+                       recipe->activation.up_limit);
+    report_line("Layer %zu%s (%s): %zu x %zu, %s, %s%s%s", layer->site->layer, expert.text,
                 tensors->up.weight->name, tensors->d_model, tensors->d_hidden,
                 types_of(tensors).text, ffn_arrangement(tensors),
-                has_biases(tensors) ? ", with biases" : "");
-    if (strcmp(activation->source, "default") == 0)
-        report_line("Activation: silu, by default; --activation chooses another");
+                has_biases(tensors) ? ", with biases" : "",
+                tensors->down_norm ? ", with a norm before down" : "");
+    if (strcmp(recipe->source, "default") == 0)
+        report_line("Activation: %s, by default; --activation chooses another", recipe->name);
     else
-        report_line("Activation: %s%s, from %s", activation->name, clamps.text, activation->source);
+        report_line("Activation: %s%s, from %s", recipe->name, clamps.text, recipe->source);
 }
 
 /* ---- The modes ------------------------------------------------------------------------------- */
@@ -125,7 +126,9 @@ static bool survey_all_layers(const struct options *options, const checkpoint *m
         if (i > 0 && site->layer == site[-1].layer) continue;
         model_layer layer;
         if (load_layer(options, model, site, site->first_expert, &layer)) {
-            const inputs x = sample_inputs(options, layer.tensors.d_model);
+            /* A stack's layers would only repeat its first one's warnings. */
+            if (i > 0 && site->index <= site[-1].index) report_warnings(&layer);
+            const inputs x = sample_inputs(options, layer.ffn.tensors.d_model);
             right &= survey_layer(options, &layer, &x);
             free(x.values);
         } else {
@@ -141,9 +144,12 @@ static bool measure(const struct options *options, const checkpoint *model, cons
                     const model_layer *layer) {
     const struct model_options *chosen = &options->model;
     const bool one_layer = chosen->has_layer || chosen->input || chosen->expert;
-    const inputs x = sample_inputs(options, layer->tensors.d_model);
+    const inputs x = sample_inputs(options, layer->ffn.tensors.d_model);
     report_machine(options);
     print_choice(layer);
+    if (layer->ffn.tensors.down_norm)
+        report_warning("the tables leave out %s; --output applies it",
+                       layer->ffn.tensors.down_norm->name);
     if (!x.recorded)
         report_line("Inputs: synthetic, from a standard normal; --input takes recorded rows");
     bool right = time_inference(options, &layer->ffn.config, &layer->ffn.desc);
@@ -174,6 +180,7 @@ bool model_mode(const struct options *options) {
     } else {
         if (!choose_layer(options, &model, &sites, &layer)) give_up(options, &model);
         record_choice(options, &layer);
+        report_warnings(&layer);
         if (options->model.output)
             apply(options, &model, &layer);
         else

@@ -125,6 +125,7 @@ static swiglu_layer_desc replaced(const study *s, swiglu_type type, void *const 
         matrix->data = data[i];
         matrix->type = type;
         matrix->row_stride_bytes = 0;
+        matrix->scale = 0; /* the encoded values hold it */
     }
     return desc;
 }

@@ -2,7 +2,6 @@
 #ifndef BENCH_MODEL_STEPS_H
 #define BENCH_MODEL_STEPS_H
 
-#include "activation.h"
 #include "engines/engine.h"
 #include "ffn.h"
 #include "options.h"
@@ -10,8 +9,6 @@
 typedef struct model_layer {
     const ffn_site *site;
     size_t expert; /* if the site is routed */
-    ffn_tensors tensors;
-    activation_choice activation;
     ffn ffn;
 } model_layer;
 

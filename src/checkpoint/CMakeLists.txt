@@ -7,11 +7,14 @@ if(NOT SWIGLU_BENCH AND NOT SWIGLU_FUZZ)
 endif()
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(READERS_JSON REQUIRED IMPORTED_TARGET GLOBAL libcjson)
+pkg_check_modules(JSON_C REQUIRED IMPORTED_TARGET GLOBAL json-c>=0.14)
 
 # From a path to a layer's matrices, for safetensors and GGUF.
 add_library(swiglu_checkpoint STATIC
-  activation.c checkpoint.c ffn.c json.c layers.c namings.c parts.c safetensors.c)
+  checkpoint.c ffn.c json.c layers.c matrices.c namings.c neighbours.c parts.c safetensors.c
+  shapes.c text.c warnings.c
+  recipe/activations.c recipe/architectures.c recipe/config.c recipe/model_types.c recipe/recipe.c
+  recipe/sections.c)
 target_include_directories(swiglu_checkpoint PUBLIC .)
 target_compile_definitions(swiglu_checkpoint PRIVATE _GNU_SOURCE)
-target_link_libraries(swiglu_checkpoint PUBLIC swiglu_gguf PkgConfig::READERS_JSON)
+target_link_libraries(swiglu_checkpoint PUBLIC swiglu_gguf PkgConfig::JSON_C m)

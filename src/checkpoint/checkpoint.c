@@ -1,44 +1,42 @@
 #include "checkpoint.h"
 
+#include "json.h"
 #include "refusal.h"
 #include "safetensors.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static bool refuse_foreign(byte_span file) {
-    static const struct {
-        const char *start, *what;
-    } kinds[] = {
-        {"version https://git-lfs", "a Git LFS pointer; `git lfs pull` fetches the model"},
-        {"PK\x03\x04", "a zip archive, such as a PyTorch .bin or .pth"},
-        {"<!DOCTYPE", "a web page"},
-        {"<!doctype", "a web page"},
-        {"tjgg", "in the GGML format that GGUF replaced"},
-    };
-    if (file.size == 0) return REFUSE("the file is empty");
-    for (size_t i = 0; i < sizeof kinds / sizeof kinds[0]; i++) {
-        const size_t length = strlen(kinds[i].start);
-        if (file.size >= length && memcmp(file.data, kinds[i].start, length) == 0)
-            return REFUSE("it is not a safetensors or GGUF file, but %s", kinds[i].what);
-    }
-    if (file.size <= 8)
-        return REFUSE("it is truncated, or not a safetensors or GGUF file: it has only %zu bytes",
-                      file.size);
-    return REFUSE("it is not a safetensors or GGUF file");
-}
-
 bool checkpoint_add(checkpoint *model, byte_span file) {
     if (!gguf_has_magic(file))
         return safetensors_is_likely(file) ? safetensors_parse(file, &model->tensors)
-                                           : refuse_foreign(file);
-    gguf_metadata metadata;
-    const bool ok = gguf_parse(file, &metadata, &model->tensors);
-    if (model->architecture.length == 0) /* only the first shard has it */
-        model->architecture = gguf_text(&metadata, "general.architecture");
-    gguf_metadata_free(&metadata);
+                                           : refuse_foreign(file, "safetensors or GGUF");
+    gguf_metadata keys;
+    const bool ok = gguf_parse(file, &keys, &model->tensors);
+    const double shards = gguf_number_at(gguf_find(&keys, "split.count"), 0, 0);
+    if (shards > (double)model->parts.count && shards <= MAX_PARTS) /* a shard was renamed */
+        model->parts.missing = (size_t)shards - model->parts.count;
+    if (!model->keys.entries && gguf_find(&keys, "general.architecture"))
+        model->keys = keys;
+    else
+        gguf_metadata_free(&keys);
     model->is_gguf = true;
     return ok;
+}
+
+static bool list_absent(checkpoint *model) {
+    json_object *map = model->parts.missing ? json_member(model->parts.index, "weight_map") : NULL;
+    for (json_walk entry = json_members(map); json_next(&entry);)
+        if (!tensor_find(&model->tensors, entry.key, "") &&
+            !tensor_add(&model->absent, entry.key, strlen(entry.key)))
+            return false;
+    return tensor_table_sort(&model->absent);
+}
+
+bool checkpoint_finish(checkpoint *model) {
+    if (!tensor_table_sort(&model->tensors)) return false;
+    if (!model->is_gguf) safetensors_find_nvfp4(&model->tensors);
+    return list_absent(model);
 }
 
 bool checkpoint_open(const char *path, checkpoint *model) {
@@ -52,12 +50,14 @@ bool checkpoint_open(const char *path, checkpoint *model) {
         if (!checkpoint_add(model, model->files[i]))
             return REFUSE("%s: %s", part.text, last_refusal());
     }
-    return tensor_table_sort(&model->tensors) || REFUSE("%s: %s", path, last_refusal());
+    return checkpoint_finish(model) || REFUSE("%s: %s", path, last_refusal());
 }
 
 void checkpoint_close(checkpoint *model) {
     for (size_t i = 0; model->files && i < model->parts.count; i++) unmap_file(&model->files[i]);
     free(model->files);
     tensor_table_free(&model->tensors);
+    tensor_table_free(&model->absent);
+    gguf_metadata_free(&model->keys);
     parts_free(&model->parts);
 }

@@ -10,14 +10,16 @@ typedef struct checkpoint {
     byte_span *files; /* one for each part */
     tensor_table tensors;
     bool is_gguf;
-    gguf_string architecture; /* empty, unless a GGUF file names it */
+    gguf_metadata keys;  /* of the GGUF file that names the architecture */
+    tensor_table absent; /* only names: what an index says that the missing shards hold */
 } checkpoint;
 
 /* Close it even after a failure. */
 bool checkpoint_open(const char *path, checkpoint *model);
 void checkpoint_close(checkpoint *model);
 
-/* Adds one file of either format, without sorting the table. */
+/* For files that are in memory already: add each, of either format, and then finish. */
 bool checkpoint_add(checkpoint *model, byte_span file);
+bool checkpoint_finish(checkpoint *model);
 
 #endif

@@ -1,10 +1,11 @@
 #include "layers.h"
 
-#include "ffn.h"
 #include "refusal.h"
+#include "shapes.h"
 #include "text.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { MAX_DIGITS = 9 };
 
@@ -62,9 +63,11 @@ static bool consider(const checkpoint *model, const char *name, const naming *na
     ffn_site site = {.stem = copy_text(name, length), .naming = names, .role = names->role};
     if (!site.stem) return false;
     const tensor_table *tensors = &model->tensors;
+    const tensor *up = tensor_find(tensors, site.stem, names->up);
+    if ((names->traits & MAY_BE_STACKED) && up && up->rank == 3) site.role = ROLE_ROUTED;
+    site.stacked = site.role == ROLE_ROUTED;
     const int present = (names->gate && tensor_find(tensors, site.stem, names->gate)) +
-                        (tensor_find(tensors, site.stem, names->up) != NULL) +
-                        (tensor_find(tensors, site.stem, names->down) != NULL);
+                        (up != NULL) + (tensor_find(tensors, site.stem, names->down) != NULL);
     ffn_tensors found;
     if (present >= 2) {
         site.score = (2 * present) + ffn_inspect(model, &site, &found);
@@ -82,7 +85,8 @@ static int compare_sizes(size_t a, size_t b) { return (a > b) - (a < b); }
 
 static int compare_stacks(const ffn_site *a, const ffn_site *b) {
     const size_t common = a->stack_length < b->stack_length ? a->stack_length : b->stack_length;
-    int order = compare_sizes(a->stack, b->stack);
+    int order = compare_sizes(a->naming->traits & NUMBERED_LAST, b->naming->traits & NUMBERED_LAST);
+    if (!order) order = compare_sizes(a->stack, b->stack);
     if (!order) order = memcmp(a->stem, b->stem, common);
     return order ? order : compare_sizes(a->stack_length, b->stack_length);
 }

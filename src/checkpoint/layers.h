@@ -20,6 +20,7 @@ typedef struct ffn_site {
     size_t layer;        /* what --layer calls it */
 
     ffn_role role;
+    bool stacked;                 /* its tensors hold several experts */
     size_t first_expert, experts; /* if routed */
 } ffn_site;
 

@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -76,6 +77,19 @@ static bool add_from_folder(part_list *parts, const char *shard) {
     return ok;
 }
 
+/* An index beside the shards says what the missing ones hold. Another model's does not count. */
+static void find_index(part_list *parts, const char *shard, size_t stem) {
+    char name[NAME_MAX + 32];
+    (void)snprintf(name, sizeof name, "%.*s.safetensors.index.json", stem ? (int)stem - 1 : 0,
+                   shard);
+    json_object *index = json_read(parts_path(parts, name).text);
+    json_walk first = json_members(json_member(index, "weight_map"));
+    if (json_next(&first) && json_text(first.value) && are_one_model(json_text(first.value), shard))
+        parts->index = index;
+    else
+        json_object_put(index);
+}
+
 static bool add_with_siblings(part_list *parts, const char *name) {
     size_t stem = 0;
     const char *tail = shard_tail(name, &stem);
@@ -83,6 +97,7 @@ static bool add_with_siblings(part_list *parts, const char *name) {
     const size_t total = strtoul(tail + strlen("-of-"), NULL, 10);
     if (!add_from_folder(parts, name)) return false;
     parts->missing = total > parts->count ? total - parts->count : 0;
+    if (parts->missing) find_index(parts, name, stem);
     return true;
 }
 
@@ -106,18 +121,16 @@ static void drop_missing(part_list *parts) {
 
 static bool add_from_index(part_list *parts, const char *name) {
     const path_text path = parts_path(parts, name);
-    cJSON *index = json_read(path.text);
-    if (!index) return false;
-    const cJSON *map = cJSON_GetObjectItemCaseSensitive(index, "weight_map");
-    bool ok = cJSON_IsObject(map) ||
+    json_object *map = json_member(parts->index = json_read(path.text), "weight_map");
+    if (!parts->index) return false;
+    bool ok = json_object_is_type(map, json_type_object) ||
               REFUSE("%s is neither a model nor an index with a weight_map", path.text);
-    for (const cJSON *entry = ok ? map->child : NULL; ok && entry; entry = entry->next) {
-        const char *file = cJSON_GetStringValue(entry);
+    for (json_walk entry = json_members(map); ok && json_next(&entry);) {
+        const char *file = json_text(entry.value);
         ok = file && !strchr(file, '/')
                  ? add(parts, file)
-                 : REFUSE("%s maps %s to no file beside it", path.text, entry->string);
+                 : REFUSE("%s maps %s to no file beside it", path.text, entry.key);
     }
-    cJSON_Delete(index);
     if (!ok) return false;
     drop_missing(parts);
     return parts->count > 0 || REFUSE("none of the files that %s lists is there", path.text);
@@ -153,5 +166,6 @@ bool parts_find(const char *path, part_list *parts) {
 void parts_free(part_list *parts) {
     for (size_t i = 0; i < parts->count; i++) free(parts->names[i]);
     free(parts->names);
+    json_object_put(parts->index);
     *parts = (part_list){0};
 }

@@ -13,6 +13,7 @@ typedef struct part_list {
     char **names;
     size_t count;
     size_t missing; /* shards that are not there. One shard is often all that a user fetches */
+    struct json_object *index; /* optional: says which shard holds each tensor */
 } part_list;
 
 /* Free the list even after a failure. */

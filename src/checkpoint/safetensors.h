@@ -10,4 +10,9 @@ bool safetensors_is_likely(byte_span file);
 /* Adds the file's tensors to the table. */
 bool safetensors_parse(byte_span file, tensor_table *tensors);
 
+/* The format lacks NVFP4, and stores it as bytes of two codes with an FP8 weight_scale for each 16.
+ * This gives such tensors of a sorted table their real type and shape. Their data stays the codes
+ * alone. */
+void safetensors_find_nvfp4(tensor_table *tensors);
+
 #endif

@@ -21,20 +21,20 @@ static void read_matrix(const swiglu_matrix *matrix, size_t rows, size_t columns
 }
 
 static void explore_site(const checkpoint *model, const ffn_site *site) {
-    ffn_tensors found;
     ffn layer;
-    if (!ffn_inspect(model, site, &found)) return;
-    if (ffn_load(&found, found.experts ? found.experts - 1 : 0, &layer)) {
-        read_matrix(&layer.desc.gate, found.d_hidden, found.d_model);
-        read_matrix(&layer.desc.up, found.d_hidden, found.d_model);
-        read_matrix(&layer.desc.down, found.d_model, found.d_hidden);
+    if (ffn_open(model, site, site->stacked && site->experts ? site->experts - 1 : 0,
+                 (ffn_flags){0}, &layer)) {
+        const swiglu_config *config = &layer.config;
+        read_matrix(&layer.desc.gate, config->d_hidden, config->d_model);
+        read_matrix(&layer.desc.up, config->d_hidden, config->d_model);
+        read_matrix(&layer.desc.down, config->d_model, config->d_hidden);
     }
     ffn_free(&layer);
 }
 
 void explore(checkpoint *model) {
     site_list sites = {0};
-    if (tensor_table_sort(&model->tensors) && sites_find(model, &sites)) {
+    if (checkpoint_finish(model) && sites_find(model, &sites)) {
         for (size_t i = 0; i < sites.count; i++) explore_site(model, &sites.items[i]);
         (void)sites_select(&sites, sites.items[0].layer, ROLE_ROUTED, 1);
     }

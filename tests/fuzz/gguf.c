@@ -12,13 +12,10 @@ static void read_values(const gguf_metadata *metadata) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     checkpoint model = {.is_gguf = true};
-    gguf_metadata metadata;
-    if (gguf_parse((byte_span){data, size}, &metadata, &model.tensors)) {
-        model.architecture = gguf_text(&metadata, "general.architecture");
-        read_values(&metadata);
+    if (gguf_parse((byte_span){data, size}, &model.keys, &model.tensors)) {
+        read_values(&model.keys);
         explore(&model);
     }
-    gguf_metadata_free(&metadata);
     checkpoint_close(&model);
     return 0;
 }

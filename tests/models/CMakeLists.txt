@@ -11,7 +11,7 @@ endfunction()
 
 if(TARGET swiglu-bench)
   swiglu_add_test(readers NO_BLAS LIBRARIES test_model_support swiglu_checkpoint)
-  foreach(test model_layers model_files model_report)
+  foreach(test model_layers model_changes model_scales model_files model_report)
     swiglu_add_test(${test} NO_BLAS SOURCES layer.c LIBRARIES test_model_support PkgConfig::CJSON)
     test_runs(${test} BENCH swiglu-bench)
   endforeach()

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 enum { CAPACITY = 1 << 18, ALIGNMENT = 32 };
-enum { GGUF_U32 = 4, GGUF_I32 = 5, GGUF_STRING = 8, GGUF_ARRAY = 9 };
+enum { GGUF_U32 = 4, GGUF_I32 = 5, GGUF_F32 = 6, GGUF_STRING = 8, GGUF_ARRAY = 9 };
 
 static buffer new_buffer(void) { return (buffer){guarded(CAPACITY), 0}; }
 
@@ -84,6 +84,12 @@ void add_opaque(fixture *file, const char *name, dims shape, uint32_t id, const 
     add_stored(file, name, shape, id, dtype, (buffer){memset(guarded(bytes), 0, bytes), bytes});
 }
 
+void add_bytes(fixture *file, const char *name, dims shape, const char *dtype,
+               const uint8_t *bytes) {
+    add_stored(file, name, shape, 0, dtype,
+               (buffer){guarded_copy(bytes, elements(shape)), elements(shape)});
+}
+
 /* ---- GGUF's keys ----------------------------------------------------------------------------- */
 
 static buffer *start_key(fixture *file, const char *key, uint32_t type) {
@@ -101,6 +107,10 @@ static buffer *start_array(fixture *file, const char *key, uint32_t type, size_t
 
 void add_number(fixture *file, const char *key, uint32_t value) {
     put32(start_key(file, key, GGUF_U32), value);
+}
+
+void add_real(fixture *file, const char *key, float value) {
+    put(start_key(file, key, GGUF_F32), &value, sizeof value);
 }
 
 void add_text(fixture *file, const char *key, const char *value) {

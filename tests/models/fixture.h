@@ -34,6 +34,11 @@ float *add_random(fixture *file, const char *name, dims shape);
 /* Zeros, of a type that the library need not know. */
 void add_opaque(fixture *file, const char *name, dims shape, uint32_t id, const char *dtype);
 
+/* Bytes as they are, for safetensors. */
+void add_bytes(fixture *file, const char *name, dims shape, const char *dtype,
+               const uint8_t *bytes);
+
+void add_real(fixture *file, const char *key, float value);
 void add_number(fixture *file, const char *key, uint32_t value);
 void add_text(fixture *file, const char *key, const char *value);
 void add_numbers(fixture *file, const char *key, size_t count, const int32_t *values);

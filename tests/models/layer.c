@@ -52,11 +52,23 @@ float *write_input(void) {
     return x;
 }
 
-const char *assert_applies(const stored_layer *layer, const char *arguments) {
+static outcome apply_and_compare(const stored_layer *layer, const char *arguments) {
     describe_case("--model %s", arguments);
     const table x = table_of(write_input(), ROWS, D, 0);
     const outcome result = run(BENCH "--model %s" APPLY, arguments);
     const reference_layer reference = reference_layer_of(&layer->config, &layer->weights);
     assert_matches(read_floats("y.f32", ROWS * D), 0, reference_forward(&reference, x).y);
-    return result.out;
+    return result;
+}
+
+const char *assert_applies(const stored_layer *layer, const char *arguments) {
+    return apply_and_compare(layer, arguments).out;
+}
+
+void assert_applies_warning(const stored_layer *layer, const char *arguments, const char *phrases) {
+    const char *warnings = apply_and_compare(layer, arguments).err;
+    if (phrases)
+        assert_holds(warnings, phrases);
+    else
+        assert_string_equal(warnings, "");
 }

@@ -33,4 +33,7 @@ float *write_input(void); /* ROWS rows, in x.f32 */
 /* Runs `--model ARGUMENTS` on new rows, compares with the reference, and returns what it said. */
 const char *assert_applies(const stored_layer *layer, const char *arguments);
 
+/* Likewise, and its warnings hold the |-separated phrases. For null, it has no warning. */
+void assert_applies_warning(const stored_layer *layer, const char *arguments, const char *phrases);
+
 #endif

@@ -50,6 +50,29 @@ TEST(an_index_says_which_files_count) {
     assert_fails("weight_map", BENCH "--model indexed --list");
 }
 
+TEST(a_missing_shard_never_hides_a_part_of_the_layer) {
+    static const char shard[] = "half/m-00001-of-00002.safetensors";
+    static const char index[] = "half/m.safetensors.index.json";
+    run("mkdir half");
+    write_text("half/config.json", "{\"hidden_act\": \"silu\"}");
+    fixture file = new_fixture(NULL);
+    const stored_layer layer = add_layer(&file, "0.mlp.", llama_names);
+    add_layer(&file, "1.mlp.", llama_names);
+    add_random(&file, "1.mlp.up_proj.bias", VECTOR(H));
+    add_layer(&file, "2.mlp.", (layer_names){.up = "up_proj", .down = "down_proj"});
+    save(&file, shard);
+    assert_applies_warning(&layer, shard, "shards are missing|bias");
+    assert_fails("gate_proj.weight lacks the bias|missing shard",
+                 BENCH "--model half --layer 1" APPLY);
+    assert_fails("2.mlp.gate_proj.weight is missing",
+                 BENCH "--model half --layer 2 --activation relu2" APPLY);
+    write_text(index, "{\"weight_map\": {\"0.norm.weight\": \"m-00002-of-00002.safetensors\"}}");
+    assert_applies_warning(&layer, shard, NULL);
+    write_text(index,
+               "{\"weight_map\": {\"0.mlp.up_proj.bias\": \"m-00002-of-00002.safetensors\"}}");
+    assert_fails("0.mlp.up_proj.bias is in a missing shard", BENCH "--model half" APPLY);
+}
+
 static stored_layer save_model(void) {
     fixture file = new_fixture("llama");
     const stored_layer layer = add_layer(&file, "blk.0.", gguf_names);
@@ -71,6 +94,7 @@ TEST(bad_models_name_their_fault_and_write_nothing) {
         {":", "empty"},
         {"echo Once upon a time", "not a safetensors or GGUF file"},
         {"echo version https://git-lfs.github.com/spec/v1", "Git LFS"},
+        {"printf '\\n<HTML lang=en>'", "web page"},
         {"printf 'PK\\003\\004 and more'", "PyTorch"},
     };
     save_model();
@@ -95,15 +119,15 @@ TEST(bad_layers_name_their_fault) {
     add_random(&file, "0.down_proj.weight", MATRIX(D, H));
     add_layer(&file, "1.", llama_names);
     add_random(&file, "1.up_proj.bias", VECTOR(D));
-    add_opaque(&file, "2.gate_up_proj.weight", MATRIX(2 * H, D), 11, "F8_E4M3");
+    add_opaque(&file, "2.gate_up_proj.weight", MATRIX(2 * H, D), 24, "F8_E5M2");
     add_random(&file, "2.down_proj.weight", MATRIX(D, H));
     save(&file, "m.safetensors");
     save(&file, "m.gguf");
     assert_fails("0.up_proj.weight is [97, 32]|[32, 96]", BENCH "--model m.safetensors" APPLY);
     assert_fails("1.up_proj.bias is [32]|[96, 32]", BENCH "--model m.safetensors --layer 1" APPLY);
-    assert_fails("unsupported type F8_E4M3", BENCH "--model m.safetensors --layer 2" APPLY);
-    assert_fails("unsupported type Q3_K (id 11)", BENCH "--model m.gguf --layer 2" APPLY);
-    assert_holds(run(BENCH "--model m.gguf --list").err, "layer 0 cannot be run|Q3_K");
+    assert_fails("unsupported type F8_E5M2", BENCH "--model m.safetensors --layer 2" APPLY);
+    assert_fails("unsupported type I8 (id 24)", BENCH "--model m.gguf --layer 2" APPLY);
+    assert_holds(run(BENCH "--model m.gguf --list").err, "layer 0 cannot be run|I8");
 }
 
 TEST(bad_rows_and_outputs_lose_nothing) {
@@ -140,6 +164,7 @@ TEST(output_goes_through_links_and_pipes) {
 int main(void) {
     enter_scratch_folder();
     return RUN_TESTS(CASE(shards_open_by_any_of_their_names), CASE(an_index_says_which_files_count),
+                     CASE(a_missing_shard_never_hides_a_part_of_the_layer),
                      CASE(bad_models_name_their_fault_and_write_nothing),
                      CASE(bad_layers_name_their_fault), CASE(bad_rows_and_outputs_lose_nothing),
                      CASE(output_goes_through_links_and_pipes));

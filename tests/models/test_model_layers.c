@@ -25,6 +25,10 @@ TEST(every_naming_in_every_float_type) {
         {.up = "fc1", .down = "fc2", .fused = true, .layout = SWIGLU_UP_FIRST},
         {.up = "fc1", .down = "fc2", .biases = true},
         {.up = "wi", .down = "wo"},
+        {.up = "Wi", .down = "Wo", .fused = true},
+        {.up = "input_linear", .down = "output_linear", .fused = true},
+        {.up = "linear_fc1", .down = "linear_fc2"},
+        {.up = "lin1", .down = "lin2"},
         {.up = "intermediate.dense", .down = "output.dense"},
         {.up = "c_fc", .down = "c_proj", .biases = true},
     };
@@ -61,13 +65,15 @@ TEST(layers_keep_their_numbers_and_stacks_follow_each_other) {
     const stored_layer decoder = add_layer(&file, "decoder.block.0.layer.2.DenseReluDense.", t5);
     const stored_layer tenth = add_layer(&file, "encoder.block.10.layer.1.DenseReluDense.", t5);
     const stored_layer second = add_layer(&file, "encoder.block.2.layer.1.DenseReluDense.", t5);
+    const stored_layer last = add_layer(&file, "a.0.", (layer_names){.up = "lin1", .down = "lin2"});
     save(&file, "m.safetensors");
+    assert_applies(&last, "m.safetensors --layer 12");
     assert_applies(&second, "m.safetensors");
     assert_applies(&second, "m.safetensors --layer 2");
     assert_applies(&tenth, "m.safetensors --layer 10");
     assert_applies(&decoder, "m.safetensors --layer 11");
     assert_holds(run(BENCH "--model m.safetensors --list").out, " 11 |decoder.block.0|separate");
-    assert_fails("no layer 3|2 to 11", BENCH "--model m.safetensors --layer 3" APPLY);
+    assert_fails("no layer 3|2 to 12", BENCH "--model m.safetensors --layer 3" APPLY);
 }
 
 TEST(activation_comes_from_flag_or_config_or_default) {
@@ -89,6 +95,9 @@ TEST(activation_comes_from_flag_or_config_or_default) {
          "gelu-tanh",
          {.function = SWIGLU_GELU_TANH}},
         {"{\"hidden_act\": \"gelu\", \"use_swiglu_ffn\": true}", "silu, from", {0}},
+        {"{\"limits\": [-Infinity, NaN, Infinity], \"hidden_act\": \"relu2\"}",
+         "relu2",
+         {.function = SWIGLU_RELU_SQUARED}},
         {"{\"hidden_act\": \"quick_gelu\"}", "quick-gelu", {.beta = 1.702f}},
         {"{\"hidden_act\": \"silu\", \"model_type\": \"gpt_oss\"}", "gpt-oss", gpt_oss},
         {"{\"hidden_act\": \"silu\", \"swiglu_limit\": 10}",
@@ -104,8 +113,8 @@ TEST(activation_comes_from_flag_or_config_or_default) {
         layer.config.activation = cases[i].activation;
         assert_holds(assert_applies(&layer, "'a folder/m.safetensors'"), cases[i].said);
     }
-    write_text("a folder/config.json", "{\"hidden_act\": \"relu2\"}");
-    assert_fails("relu2|config.json|--activation", BENCH "--model 'a folder'" APPLY);
+    write_text("a folder/config.json", "{\"hidden_act\": \"mish\"}");
+    assert_fails("mish|config.json|--activation", BENCH "--model 'a folder'" APPLY);
     write_text("a folder/config.json", "{\"hidden_act\": ");
     assert_fails("config.json|not valid JSON", BENCH "--model 'a folder'" APPLY);
     layer.config.activation = (swiglu_activation){.function = SWIGLU_SIGMOID};
@@ -126,6 +135,9 @@ TEST(gguf_architecture_gives_activation_and_form) {
         {"gemma3", "gelu-tanh, from architecture", gguf_names, SWIGLU_BF16, SWIGLU_GELU_TANH},
         {"phi3", "gate-first", fused, SWIGLU_Q8_0, SWIGLU_SWISH},
         {"t5", "plain|relu", plain, SWIGLU_F16, SWIGLU_RELU},
+        {"codeshell", "plain|gelu-tanh", plain, SWIGLU_F32, SWIGLU_GELU_TANH},
+        {"arcee", "plain|relu2", plain, SWIGLU_F32, SWIGLU_RELU_SQUARED},
+        {"modern-bert", "gate-first|gelu,", fused, SWIGLU_F32, SWIGLU_GELU},
         {"unheard-of", "by default", gguf_names, SWIGLU_F32, SWIGLU_SWISH},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {

@@ -19,8 +19,8 @@ static fixture small_model(void) {
 static bool opens(const uint8_t *data, size_t size) {
     checkpoint model = {0};
     site_list sites = {0};
-    const bool ok = checkpoint_add(&model, (byte_span){data, size}) &&
-                    tensor_table_sort(&model.tensors) && sites_find(&model, &sites);
+    const bool ok = checkpoint_add(&model, (byte_span){data, size}) && checkpoint_finish(&model) &&
+                    sites_find(&model, &sites);
     sites_free(&sites);
     checkpoint_close(&model);
     return ok;

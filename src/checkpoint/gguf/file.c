@@ -2,12 +2,14 @@
 
 #include "refusal.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -40,6 +42,36 @@ bool map_file(const char *path, byte_span *file) {
 void unmap_file(byte_span *file) {
     if (file->size) munmap((void *)file->data, file->size);
     *file = (byte_span){0};
+}
+
+void release_pages(byte_span part) {
+    const size_t lead = (uintptr_t)part.data % (size_t)sysconf(_SC_PAGESIZE);
+    madvise((void *)(part.data - lead), lead + part.size, MADV_DONTNEED);
+}
+
+bool refuse_foreign(byte_span file, const char *formats) {
+    static const struct {
+        const char *start, *what;
+    } kinds[] = {
+        {"version https://git-lfs", "a Git LFS pointer; `git lfs pull` fetches the model"},
+        {"PK\x03\x04", "a zip archive, such as a PyTorch .bin or .pth"},
+        {"<!doctype", "a web page"},
+        {"<html", "a web page"},
+        {"tjgg", "in the GGML format that GGUF replaced"},
+    };
+    if (file.size == 0) return REFUSE("the file is empty");
+    size_t at = 0;
+    while (at < file.size && isspace(file.data[at])) at++;
+    for (size_t i = 0; i < sizeof kinds / sizeof kinds[0]; i++) {
+        const size_t length = strlen(kinds[i].start);
+        if (file.size - at >= length &&
+            strncasecmp((const char *)file.data + at, kinds[i].start, length) == 0)
+            return REFUSE("it is not a %s file, but %s", formats, kinds[i].what);
+    }
+    if (file.size <= 8)
+        return REFUSE("it is truncated, or not a %s file: it has only %zu bytes", formats,
+                      file.size);
+    return REFUSE("it is not a %s file", formats);
 }
 
 static bool write_and_close(FILE *stream, const void *data, size_t size) {

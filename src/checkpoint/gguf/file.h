@@ -19,6 +19,12 @@ typedef struct byte_span {
 bool map_file(const char *path, byte_span *file);
 void unmap_file(byte_span *file);
 
+/* Drops a part of a mapped file from this process's memory. It can still be read afterwards. */
+void release_pages(byte_span part);
+
+/* Refuses a file that is not of `formats`, and says what it is where that can be told. */
+bool refuse_foreign(byte_span file, const char *formats);
+
 /* On failure, whatever was at `path` is still there. Pipes and devices are written directly. */
 bool replace_file(const char *path, const void *data, size_t size);
 

@@ -48,7 +48,7 @@ static bool take_count(byte_span *rest, const char *what, int limit, size_t *cou
 
 static bool take_version(byte_span *rest) {
     uint32_t version = 0;
-    if (!gguf_has_magic(*rest)) return REFUSE("it is not a GGUF file");
+    if (!gguf_has_magic(*rest)) return refuse_foreign(*rest, "GGUF");
     if (!skip(rest, 4, 1) || !take(rest, &version, sizeof version)) return false;
     if (version == 2 || version == 3) return true;
     if (version && version % 65536 == 0) return REFUSE("big-endian GGUF is not supported");
@@ -189,6 +189,19 @@ void gguf_metadata_free(gguf_metadata *metadata) {
 
 bool gguf_text_is(gguf_string string, const char *text) {
     return string.length == strlen(text) && memcmp(string.text, text, string.length) == 0;
+}
+
+bool gguf_text_starts(gguf_string string, const char *start) {
+    return string.length >= strlen(start) && memcmp(string.text, start, strlen(start)) == 0;
+}
+
+bool gguf_text_is_any(gguf_string string, const char *words) {
+    for (const char *word = words; *word; word += strspn(word, " ")) {
+        const size_t length = strcspn(word, " ");
+        if (length == string.length && memcmp(word, string.text, length) == 0) return true;
+        word += length;
+    }
+    return false;
 }
 
 const gguf_entry *gguf_find(const gguf_metadata *metadata, const char *key) {

@@ -40,6 +40,8 @@ double gguf_number_at(const gguf_entry *entry, size_t index, double otherwise);
 /* Empty, if the key is missing or holds no string. */
 gguf_string gguf_text(const gguf_metadata *metadata, const char *key);
 bool gguf_text_is(gguf_string string, const char *text);
+bool gguf_text_starts(gguf_string string, const char *start);
+bool gguf_text_is_any(gguf_string string, const char *words); /* separated by spaces */
 
 /* The strings of an array, which the caller frees; or null and a refusal. */
 gguf_string *gguf_strings(const gguf_metadata *metadata, const char *key, size_t *count);

@@ -3,6 +3,7 @@
 #include "refusal.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -84,9 +85,41 @@ const tensor *tensor_find(const tensor_table *table, const char *stem, const cha
                    compare_names);
 }
 
+size_t tensor_first_under(const tensor_table *table, const char *stem) {
+    size_t low = 0;
+    for (size_t high = table->count; low < high;) {
+        const size_t middle = (low + high) / 2;
+        if (strcmp(table->items[middle].name, stem) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
 bool tensor_is_usable(const tensor *item) {
     return item->data ||
            REFUSE("tensor %s has the unsupported type %s", item->name, item->type_name);
+}
+
+size_t tensor_elements(const tensor *item) {
+    size_t count = 1;
+    for (size_t axis = 0; axis < item->rank; axis++)
+        if (__builtin_mul_overflow(count, item->shape[axis], &count)) return 0;
+    return count;
+}
+
+bool tensor_read_scale(const tensor *item, size_t count, size_t index, float *scale) {
+    if (!tensor_is_usable(item)) return false;
+    const swiglu_type_info type = swiglu_describe_type(item->type);
+    if (type.block_length > 1 || tensor_elements(item) != count)
+        return REFUSE("tensor %s is %s %s, which is not one scale for each matrix", item->name,
+                      item->type_name, tensor_shape_text(item).text);
+    float aligned = 0;
+    memcpy(&aligned, item->data + (index * type.block_bytes), type.block_bytes);
+    const swiglu_matrix stored = {.data = &aligned, .type = item->type};
+    return accepted(swiglu_decode(&stored, 1, 1, scale)) &&
+           (isnormal(*scale) || REFUSE("tensor %s scales a matrix by %g", item->name, *scale));
 }
 
 shape_text tensor_shape_text(const tensor *item) {

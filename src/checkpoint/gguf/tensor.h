@@ -16,6 +16,7 @@ typedef struct tensor {
     /* Null if the library lacks the type. Otherwise the whole tensor lies inside the file, though
      * in safetensors it may not be aligned. */
     const uint8_t *data;
+    byte_span stored; /* in safetensors: its bytes, whatever its type */
 } tensor;
 
 typedef struct tensor_table {
@@ -39,8 +40,18 @@ void tensor_table_free(tensor_table *table);
 /* The tensor whose name is stem + ending, or null. */
 const tensor *tensor_find(const tensor_table *table, const char *stem, const char *ending);
 
+/* The index of the first tensor whose name starts with `stem`, if any does. The others follow. */
+size_t tensor_first_under(const tensor_table *table, const char *stem);
+
 /* Refuses a type that the library lacks, by name. */
 bool tensor_is_usable(const tensor *item);
+
+/* How many values it has, or 0 if that overflows. */
+size_t tensor_elements(const tensor *item);
+
+/* Value `index` of a float tensor that holds `count` factors for whole matrices. It refuses 0,
+ * which the library would take for 1. */
+bool tensor_read_scale(const tensor *item, size_t count, size_t index, float *scale);
 
 typedef struct shape_text {
     char text[(TENSOR_MAX_RANK * 22) + 3];
