@@ -1,2 +1,3 @@
-add_executable(swiglu-generate forward.c load.c main.c options.c vocabulary.c)
+add_executable(swiglu-generate
+  attention.c forward.c keys.c load.c main.c options.c stops.c vocabulary.c)
 target_link_libraries(swiglu-generate PRIVATE swiglu::infer swiglu_gguf m)

@@ -2,48 +2,7 @@
 #include "llama.h"
 #include "refusal.h"
 
-#include <math.h>
 #include <stdlib.h>
-#include <string.h>
-
-/* ---- Attention ------------------------------------------------------------------------------- */
-
-/* RoPE. GGUF's Llama weights are arranged so that a pair is two neighbours. */
-static void rotate(const llama_model *m, size_t position, float *queries, float *keys) {
-    for (size_t pair = 0; pair < m->rotated_pairs; pair++) {
-        const double angle = (double)position * m->frequencies[pair];
-        const float cosine = (float)cos(angle), sine = (float)sin(angle);
-        for (size_t h = 0; h < m->heads + m->kv_heads; h++) {
-            float *head = h < m->heads ? queries + (h * m->head_size)
-                                       : keys + ((h - m->heads) * m->head_size);
-            const float a = head[2 * pair], b = head[(2 * pair) + 1];
-            head[2 * pair] = (a * cosine) - (b * sine);
-            head[(2 * pair) + 1] = (a * sine) + (b * cosine);
-        }
-    }
-}
-
-/* Replaces one head's query with its weighted mean of the first `length` cached values. */
-static void attend(const llama_model *m, float *restrict head, const float *keys,
-                   const float *values, size_t length, float *restrict scores) {
-    const size_t size = m->head_size, stride = m->kv_heads * size;
-    float highest = -INFINITY, total = 0;
-    for (size_t t = 0; t < length; t++) {
-        float dot = 0;
-        for (size_t i = 0; i < size; i++) dot += head[i] * keys[(t * stride) + i];
-        scores[t] = dot / sqrtf((float)size);
-        if (scores[t] > highest) highest = scores[t];
-    }
-    memset(head, 0, size * sizeof *head);
-    for (size_t t = 0; t < length; t++) {
-        const float weight = expf(scores[t] - highest);
-        total += weight;
-        for (size_t i = 0; i < size; i++) head[i] += weight * values[(t * stride) + i];
-    }
-    for (size_t i = 0; i < size; i++) head[i] /= total;
-}
-
-/* ---- The model ------------------------------------------------------------------------------- */
 
 static swiglu_batch batch_of(const llama_state *s, size_t tokens, const float *x, float *y) {
     swiglu_batch batch = s->shared;
@@ -60,24 +19,17 @@ static bool project(const swiglu_linear *linear, swiglu_batch batch) {
 
 static bool run_block(const llama_model *m, llama_state *s, size_t index, size_t tokens) {
     const llama_block *block = &m->blocks[index];
-    const size_t width = m->heads * m->head_size, kv_width = m->kv_heads * m->head_size;
+    const size_t kv_width = m->kv_heads * m->head_size, cached = s->position * kv_width;
     float *keys = s->keys + (index * s->capacity * kv_width);
     float *values = s->values + (index * s->capacity * kv_width);
 
-    if (!project(block->query, batch_of(s, tokens, s->x, s->heads)) ||
-        !project(block->key, batch_of(s, tokens, s->x, keys + (s->position * kv_width))) ||
-        !project(block->value, batch_of(s, tokens, s->x, values + (s->position * kv_width))))
-        return false;
-    for (size_t t = 0; t < tokens; t++) {
-        const size_t position = s->position + t;
-        float *heads = s->heads + (t * width);
-        rotate(m, position, heads, keys + (position * kv_width));
-        for (size_t h = 0; h < m->heads; h++) {
-            const size_t shared = h * m->kv_heads / m->heads * m->head_size;
-            attend(m, heads + (h * m->head_size), keys + shared, values + shared, position + 1,
-                   s->scores);
-        }
-    }
+    /* Q, K and V in one call. The keys and values go straight into the cache. */
+    const swiglu_linears qkv = {.layers = block->qkv,
+                                .count = 3,
+                                .y = (float *[]){s->heads, keys + cached, values + cached}};
+    const swiglu_batch input = batch_of(s, tokens, s->x, NULL);
+    if (!accepted(swiglu_linears_run(&qkv, &input))) return false;
+    llama_attend(m, s, tokens, keys, values);
     if (!project(block->output, batch_of(s, tokens, s->heads, s->x))) return false;
 
     /* The whole FFN block: x += down(silu(gate(norm x)) * up(norm x)). */
@@ -86,11 +38,13 @@ static bool run_block(const llama_model *m, llama_state *s, size_t index, size_t
 }
 
 static bool embed(const llama_model *m, size_t id, float *x) {
-    size_t row_bytes = 0;
-    if (!accepted(swiglu_row_bytes(m->embedding->type, m->d_model, &row_bytes))) return false;
-    const swiglu_matrix row = {.data = m->embedding->data + (id * row_bytes),
-                               .type = m->embedding->type};
-    return accepted(swiglu_decode(&row, 1, m->d_model, x));
+    swiglu_matrix row = m->embedding;
+    row.data = (const uint8_t *)row.data + (id * row.row_stride_bytes);
+    if (!accepted(swiglu_decode(&row, 1, m->d_model, x))) return false;
+    /* The system maps far more than the row, and a packed head may hold it all already. */
+    if (m->packed)
+        release_pages((byte_span){m->embedding.data, m->vocabulary * row.row_stride_bytes});
+    return true;
 }
 
 bool llama_forward(const llama_model *model, llama_state *state, const size_t *ids, size_t tokens,
@@ -110,14 +64,13 @@ bool llama_forward(const llama_model *model, llama_state *state, const size_t *i
 static bool measure_workspace(const llama_model *m, const swiglu_batch *batch, size_t *largest) {
     if (!accepted(swiglu_linear_workspace_bytes(m->head, batch, largest))) return false;
     for (const llama_block *block = m->blocks; block < m->blocks + m->block_count; block++) {
-        size_t bytes[5];
-        if (!accepted(swiglu_linear_workspace_bytes(block->query, batch, &bytes[0])) ||
-            !accepted(swiglu_linear_workspace_bytes(block->key, batch, &bytes[1])) ||
-            !accepted(swiglu_linear_workspace_bytes(block->value, batch, &bytes[2])) ||
-            !accepted(swiglu_linear_workspace_bytes(block->output, batch, &bytes[3])) ||
-            !accepted(swiglu_layer_workspace_bytes(block->ffn, batch, &bytes[4])))
+        const swiglu_linears qkv = {.layers = block->qkv, .count = 3};
+        size_t bytes[3];
+        if (!accepted(swiglu_linears_workspace_bytes(&qkv, batch, &bytes[0])) ||
+            !accepted(swiglu_linear_workspace_bytes(block->output, batch, &bytes[1])) ||
+            !accepted(swiglu_layer_workspace_bytes(block->ffn, batch, &bytes[2])))
             return false;
-        for (size_t i = 0; i < 5; i++)
+        for (size_t i = 0; i < 3; i++)
             if (bytes[i] > *largest) *largest = bytes[i];
     }
     return true;
@@ -125,7 +78,8 @@ static bool measure_workspace(const llama_model *m, const swiglu_batch *batch, s
 
 bool llama_state_create(const llama_model *model, size_t capacity, size_t batch,
                         llama_state *state) {
-    const swiglu_batch largest = {.tokens = batch, .threads = model->threads};
+    const swiglu_batch largest = {
+        .tokens = batch, .parallel_for = swiglu_pool_run, .pool = model->pool};
     const size_t head_bytes = model->head_size * sizeof(float);
     size_t bytes = 0;
     if (!measure_workspace(model, &largest, &bytes)) return false;
@@ -135,13 +89,12 @@ bool llama_state_create(const llama_model *model, size_t capacity, size_t batch,
         .values = allocate_or_refuse(model->block_count * capacity, model->kv_heads * head_bytes),
         .x = allocate_or_refuse(batch, model->d_model * sizeof(float)),
         .heads = allocate_or_refuse(batch, model->heads * head_bytes),
-        .scores = allocate_or_refuse(capacity, sizeof(float)),
-        .shared = {.threads = model->threads,
+        .shared = {.parallel_for = swiglu_pool_run,
+                   .pool = model->pool,
                    .workspace = allocate_or_refuse(bytes, 1),
                    .workspace_bytes = bytes},
     };
-    return state->keys && state->values && state->x && state->heads && state->scores &&
-           state->shared.workspace;
+    return state->keys && state->values && state->x && state->heads && state->shared.workspace;
 }
 
 void llama_state_free(llama_state *state) {
@@ -149,6 +102,5 @@ void llama_state_free(llama_state *state) {
     free(state->values);
     free(state->x);
     free(state->heads);
-    free(state->scores);
     free(state->shared.workspace);
 }

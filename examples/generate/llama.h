@@ -6,29 +6,38 @@
 #include "gguf.h"
 #include "swiglu.h"
 
+enum { LLAMA_MAX_HEAD_SIZE = 8192 }; /* a head is summed on the stack */
+
 typedef struct llama_settings {
-    bool pack;
+    bool pack, fast;
     bool bf16_activations, int8_activations;
-    int threads;
+    int threads; /* 0 for the CPUs that the process may use */
 } llama_settings;
 
 typedef struct llama_block {
-    swiglu_linear *query, *key, *value; /* each applies the attention norm itself */
+    swiglu_linear *qkv[3]; /* with the attention norm */
     swiglu_linear *output;
-    swiglu_layer *ffn; /* with its norm */
+    swiglu_linear *packed[3]; /* gate, up and down, which `ffn` refers to. Null if it borrows */
+    swiglu_layer *ffn;        /* with its norm */
 } llama_block;
 
 typedef struct llama_model {
-    size_t d_model, vocabulary, context;
+    size_t d_model, d_hidden, vocabulary, context;
     size_t heads, kv_heads, head_size;
     size_t rotated_pairs; /* of each head's values */
-    double *frequencies;  /* [rotated_pairs], in radians per position */
-    const tensor *embedding;
+    double rope_base, rope_stretch, rope_gain;
+    double *frequencies; /* [rotated_pairs], in radians per position */
+    float epsilon;
+    swiglu_matrix embedding;
+    bool packed;
     size_t block_count;
     llama_block *blocks;
     swiglu_linear *head; /* with the final norm */
-    int threads;
+    swiglu_pool *pool;
 } llama_model;
+
+/* Fills in the sizes and constants, and refuses a key that would change the logits otherwise. */
+bool llama_read_keys(const gguf_metadata *metadata, llama_model *model);
 
 /* The file stays mapped for as long as the model lives. Free the model even after a failure. */
 bool llama_load(const gguf_metadata *metadata, const tensor_table *tensors, llama_settings settings,
@@ -41,7 +50,6 @@ typedef struct llama_state {
     float *keys, *values; /* [block_count, capacity, kv_heads * head_size] */
     float *x;             /* [batch, d_model], the residual stream */
     float *heads;         /* [batch, heads * head_size]: the queries, then what they attended to */
-    float *scores;        /* [capacity] */
     swiglu_batch shared;  /* the threads and the workspace of every call */
 } llama_state;
 
@@ -49,6 +57,11 @@ typedef struct llama_state {
 bool llama_state_create(const llama_model *model, size_t capacity, size_t batch,
                         llama_state *state);
 void llama_state_free(llama_state *state);
+
+/* Rotates the new tokens' queries and keys, and replaces each query with what it attends to. The
+ * keys and values are one block's, from position 0 on. */
+void llama_attend(const llama_model *model, const llama_state *state, size_t tokens, float *keys,
+                  const float *values);
 
 /* Appends tokens to the sequence, and writes the logits of the last `logit_rows` of them. */
 bool llama_forward(const llama_model *model, llama_state *state, const size_t *ids, size_t tokens,

@@ -3,6 +3,7 @@
 #include "llama.h"
 #include "options.h"
 #include "refusal.h"
+#include "stops.h"
 #include "vocabulary.h"
 
 #include <math.h>
@@ -18,6 +19,7 @@ typedef struct engine {
     gguf_metadata metadata;
     tensor_table tensors;
     vocabulary words;
+    uint8_t *marks; /* for each id */
     llama_model model;
     llama_state state;
     float *logits; /* with --logits, a row for each position; otherwise only the latest */
@@ -50,7 +52,8 @@ static bool prepare(engine *e) {
                       o->steps, e->model.context);
     e->logits = allocate_or_refuse(o->logits ? positions : 1, e->model.vocabulary * sizeof(float));
     const size_t batch = o->id_count < PREFILL_BATCH ? o->id_count : PREFILL_BATCH;
-    return e->logits && llama_state_create(&e->model, positions, batch, &e->state);
+    e->marks = mark_tokens(&e->metadata, e->model.vocabulary);
+    return e->logits && e->marks && llama_state_create(&e->model, positions, batch, &e->state);
 }
 
 static float *logits_at(const engine *e, size_t position) {
@@ -69,11 +72,14 @@ static bool feed(engine *e, const size_t *ids, size_t count) {
 
 static bool choose_next(const engine *e, size_t *id) {
     const float *logits = logits_at(e, e->state.position - 1);
+    float highest = -INFINITY;
     *id = 0;
     for (size_t i = 0; i < e->model.vocabulary; i++) {
         if (isnan(logits[i]))
             return REFUSE("the logits at position %zu hold NaN", e->state.position - 1);
-        if (logits[i] > logits[*id]) *id = i;
+        if (logits[i] <= highest || (e->marks[i] & TOKEN_IS_SUPPRESSED)) continue;
+        highest = logits[i];
+        *id = i;
     }
     return true;
 }
@@ -88,7 +94,7 @@ static bool decode(engine *e) {
             printf("%s%zu", step > 1 ? " " : "", id);
         else
             vocabulary_print(&e->words, id);
-        const bool last = step == o->steps || (!o->ignore_eos && ends_text(&e->metadata, id));
+        const bool last = step == o->steps || (!o->ignore_eos && (e->marks[id] & TOKEN_ENDS_TEXT));
         if (last) putchar('\n');
         if (fflush(stdout) != 0) return REFUSE("cannot write to standard output");
         if (last) return true;
@@ -120,6 +126,7 @@ int main(int argc, char **argv) {
         parse_options(argc, argv, &e.options) && load(&e) && prepare(&e) && generate(&e);
     if (!ok) (void)fprintf(stderr, "swiglu-generate: %s\n", last_refusal());
     free(e.logits);
+    free(e.marks);
     llama_state_free(&e.state);
     llama_free(&e.model);
     free(e.words.pieces);

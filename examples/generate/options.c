@@ -18,11 +18,16 @@ static const char usage[] =
     "  --print-ids         print only the new ids, instead of the text\n"
     "  --ignore-eos        go on past the end-of-text token\n"
     "  --logits FILE       write the logits of every position that ran, as rows of raw f32\n"
+    "  --fast              pack, and round activations wherever the weights gain from it\n"
     "  --pack              repack the weights at load, instead of borrowing the file's\n"
     "  --bf16-activations  round the inputs of bf16 matrices to bf16\n"
     "  --int8-activations  round the inputs of quantised matrices to 8 bits\n"
-    "  --threads N         (default: OpenMP's)\n"
-    "  --help, --version\n";
+    "  --threads N         (default: the CPUs that the process may use)\n"
+    "  --help, --version\n\n"
+    "It has no tokenizer. Either of these prints a text's ids in a form that --ids takes:\n"
+    "  llama-tokenize -m MODEL.gguf --ids --log-disable -p 'Once upon a time'\n"
+    "  python3 -c \"from transformers import AutoTokenizer as T; \\\n"
+    "    print(T.from_pretrained('NAME_OR_FOLDER').encode('Once upon a time'))\"\n";
 
 static bool parse_number(const char *flag, const char *text, int min, int max, size_t *number) {
     char *end = NULL;
@@ -41,7 +46,7 @@ static bool parse_ids(char *list, options *chosen) {
     if (!chosen->ids) return false;
     for (const char *id = strtok(list, separators); id; id = strtok(NULL, separators))
         if (!parse_number("--ids", id, 0, MAX_NUMBER, &chosen->ids[chosen->id_count++]))
-            return false;
+            return REFUSE("%s; --help says how to get a text's ids", last_refusal());
     return true;
 }
 
@@ -53,6 +58,7 @@ static bool parse_flag(int flag, options *chosen) {
     case 'n': chosen->print_ids = true; return true;
     case 'e': chosen->ignore_eos = true; return true;
     case 'l': chosen->logits = optarg; return true;
+    case 'f': chosen->settings.fast = true; return true;
     case 'p': chosen->settings.pack = true; return true;
     case 'b': chosen->settings.bf16_activations = true; return true;
     case '8': chosen->settings.int8_activations = true; return true;
@@ -68,12 +74,19 @@ static bool parse_flag(int flag, options *chosen) {
 
 bool parse_options(int argc, char **argv, options *chosen) {
     static const struct option flags[] = {
-        {"ids", required_argument, NULL, 'i'},        {"steps", required_argument, NULL, 's'},
-        {"print-ids", no_argument, NULL, 'n'},        {"ignore-eos", no_argument, NULL, 'e'},
-        {"logits", required_argument, NULL, 'l'},     {"pack", no_argument, NULL, 'p'},
-        {"bf16-activations", no_argument, NULL, 'b'}, {"int8-activations", no_argument, NULL, '8'},
-        {"threads", required_argument, NULL, 't'},    {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'v'},          {0},
+        {"ids", required_argument, NULL, 'i'},
+        {"steps", required_argument, NULL, 's'},
+        {"print-ids", no_argument, NULL, 'n'},
+        {"ignore-eos", no_argument, NULL, 'e'},
+        {"logits", required_argument, NULL, 'l'},
+        {"pack", no_argument, NULL, 'p'},
+        {"bf16-activations", no_argument, NULL, 'b'},
+        {"int8-activations", no_argument, NULL, '8'},
+        {"threads", required_argument, NULL, 't'},
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'v'},
+        {"fast", no_argument, NULL, 'f'},
+        {0},
     };
     *chosen = (options){.steps = DEFAULT_STEPS};
     for (int flag; (flag = getopt_long(argc, argv, "h", flags, NULL)) != -1;)
@@ -83,5 +96,6 @@ bool parse_options(int argc, char **argv, options *chosen) {
     chosen->model = argv[optind];
     if (chosen->logits && is_same_file(chosen->logits, chosen->model))
         return REFUSE("--logits would overwrite the model");
-    return chosen->id_count > 0 || REFUSE("give the prompt's token ids, as in --ids 1,291");
+    return chosen->id_count > 0 ||
+           REFUSE("give the prompt's token ids, as in --ids 1,291; --help says how to get them");
 }

@@ -55,9 +55,3 @@ void vocabulary_print(vocabulary *words, size_t id) {
         print_byte_level(piece);
     words->started = true;
 }
-
-bool ends_text(const gguf_metadata *metadata, size_t id) {
-    const gguf_entry *text = gguf_find(metadata, "tokenizer.ggml.eos_token_id");
-    const gguf_entry *turn = gguf_find(metadata, "tokenizer.ggml.eot_token_id");
-    return gguf_number_at(text, 0, -1) == (double)id || gguf_number_at(turn, 0, -1) == (double)id;
-}

@@ -17,7 +17,4 @@ bool vocabulary_load(const gguf_metadata *metadata, vocabulary *words);
 /* Prints to stdout. A control token has no text. */
 void vocabulary_print(vocabulary *words, size_t id);
 
-/* Whether the file names this token as the end of a text or of a turn. */
-bool ends_text(const gguf_metadata *metadata, size_t id);
-
 #endif

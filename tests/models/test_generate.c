@@ -1,4 +1,4 @@
-/* swiglu-generate on small models. The stories test and compare.py check it against others. */
+/* swiglu-generate on small models. The stories test and compare/ check it against others. */
 #include "fixture.h"
 
 enum { D = 32, H = 64, KV = 16, WORDS = 32, CONTEXT = 600, END = 7 };
@@ -71,7 +71,7 @@ TEST(prints_byte_level_text) {
 
 /* The prompt is longer than one batch. */
 TEST(packed_prefill_has_the_bits_of_decoding) {
-    static const char *const arithmetics[] = {"--pack", "--pack --int8-activations"};
+    static const char *const arithmetics[] = {"--pack", "--pack --int8-activations", "--fast"};
     enum { STEPS = 520 };
     const fixture file = new_model(SWIGLU_Q8_0, false);
     const float *logits[COUNT(arithmetics)];
@@ -86,6 +86,64 @@ TEST(packed_prefill_has_the_bits_of_decoding) {
         assert_same_bits(read_floats("b", (STEPS + 1) * WORDS), logits[i], STEPS * WORDS);
     }
     assert_memory_not_equal(logits[0], logits[1], WORDS * sizeof(float));
+    assert_same_bits(logits[2], logits[1], STEPS * WORDS);
+}
+
+/* The same ids each time, so that two files' logits can be compared. */
+static const float *logits_of(const fixture *file) {
+    save(file, "m.gguf");
+    run(GENERATE "m.gguf --ids 1,5,9,2 --steps 1 --print-ids --logits a");
+    return read_floats("a", 4 * WORDS);
+}
+
+/* The fixtures share their buffers, so each must be used before the next is changed. */
+TEST(keys_and_scales_change_the_logits_as_in_llama_cpp) {
+    const fixture base = new_model(SWIGLU_F32, false);
+    const float *plain = logits_of(&base);
+    fixture file = base;
+    add_real(&file, "llama.rope.scaling.factor", 4);
+    const float *stretched = logits_of(&file);
+    assert_memory_not_equal(stretched, plain, 4 * WORDS * sizeof(float));
+    file = base;
+    add_real(&file, "llama.rope.scale_linear", 4);
+    assert_same_bits(logits_of(&file), stretched, 4 * WORDS);
+
+    /* RoPE's gain of 2 on both Q and K is undone by a quarter on Q. */
+    file = base;
+    add_real(&file, "llama.rope.scaling.attn_factor", 2);
+    assert_memory_not_equal(logits_of(&file), plain, 4 * WORDS * sizeof(float));
+    add_tensor(&file, "blk.0.attn_q.scale", VECTOR(1), (float[]){0.25f});
+    assert_same_bits(logits_of(&file), plain, 4 * WORDS);
+
+    file = base;
+    add_number(&file, "llama.novel", 1);
+    save(&file, "m.gguf");
+    assert_holds(run(GENERATE "m.gguf --ids 1 --steps 1 --print-ids").err,
+                 "llama.novel is not applied");
+}
+
+TEST(stops_where_llama_cpp_stops) {
+    static const struct {
+        const char *pieces[6], *key, *ids;
+    } cases[] = {
+        {{"a", "b", "c", "d", "e", "f"}, "tokenizer.ggml.eom_token_id", "1 2 3\n"},
+        {{"a", "b", "<|im_end|>", "d", "e", "f"}, "unread", "1 2\n"},
+        {{"a", "<|end|>", "c", "d", "<|return|>", "<|call|>"}, "unread", "1 2 3 4\n"},
+        {{"a", "<|file_sep|>", "c", "d", "e", "f"}, "unread", "1\n"},
+        {{"a", "<|file_sep|>", "c", "d", "e", "f"}, "tokenizer.ggml.fim_sep_token_id", "1 2 3\n"},
+    };
+    const fixture base = new_model(SWIGLU_F16, true);
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        fixture file = base;
+        add_texts(&file, "tokenizer.ggml.tokens", 6, cases[i].pieces);
+        add_number(&file, cases[i].key, 3);
+        save(&file, "m.gguf");
+        assert_string_equal(run(GENERATE "m.gguf --ids 0 --print-ids").out, cases[i].ids);
+    }
+    fixture file = base;
+    add_numbers(&file, "tokenizer.ggml.suppress_tokens", 1, (int32_t[]){1});
+    save(&file, "m.gguf");
+    assert_string_not_equal(run(GENERATE "m.gguf --ids 0 --steps 1 --print-ids").out, "1\n");
 }
 
 TEST(bad_arguments_name_their_fault) {
@@ -103,7 +161,7 @@ TEST(bad_arguments_name_their_fault) {
     assert_fails("--temperature|--help", MODEL "--ids 1 --temperature 1");
     assert_fails("overwrite the model", MODEL "--ids 1 --logits m.gguf");
     assert_fails("tokenizer.ggml.tokens", GENERATE "m.gguf --ids 1");
-    assert_holds(run(GENERATE "--help").out, "--print-ids");
+    assert_holds(run(GENERATE "--help").out, "--print-ids|llama-tokenize");
 }
 
 static void assert_model_fails(const char *phrases, const fixture *file) {
@@ -128,6 +186,14 @@ TEST(bad_models_name_their_fault) {
     file = new_model(SWIGLU_F32, false);
     add_tensor(&file, "blk.0.ffn_up.bias", VECTOR(H), guarded_floats(H));
     assert_model_fails("NaN", &file);
+    add_random(&file, "blk.0.attn_q_norm.weight", VECTOR(D));
+    assert_model_fails("blk.0.attn_q_norm.weight has no place", &file);
+    add_number(&file, "prism.hadamard.version", 1);
+    assert_model_fails("prism.hadamard.version", &file);
+    add_number(&file, "llama.attention.causal", 0);
+    assert_model_fails("llama.attention.causal", &file);
+    write_text("pointer.gguf", "version https://git-lfs.github.com/spec/v1");
+    assert_fails("Git LFS", GENERATE "pointer.gguf --ids 1");
     run("head -c 9000 m.gguf >cut.gguf");
     assert_fails("cut.gguf|truncated", GENERATE "cut.gguf --ids 1");
     save(&file, "m.safetensors");
@@ -138,5 +204,7 @@ int main(void) {
     enter_scratch_folder();
     return RUN_TESTS(CASE(prints_sentencepiece_text_and_stops_at_the_end),
                      CASE(prints_byte_level_text), CASE(packed_prefill_has_the_bits_of_decoding),
-                     CASE(bad_arguments_name_their_fault), CASE(bad_models_name_their_fault));
+                     CASE(keys_and_scales_change_the_logits_as_in_llama_cpp),
+                     CASE(stops_where_llama_cpp_stops), CASE(bad_arguments_name_their_fault),
+                     CASE(bad_models_name_their_fault));
 }
