@@ -3,7 +3,6 @@
  *
  *     run_experts MODEL borrow|pack X CHOSEN WEIGHTS Y
  */
-#include "activation.h"
 #include "ffn.h"
 #include "refusal.h"
 
@@ -28,12 +27,8 @@ static byte_span mapped(const char *path) {
 
 static swiglu_layer *create(const checkpoint *model, const ffn_site *site, size_t expert, bool pack,
                             ffn *views) {
-    ffn_tensors tensors;
-    activation_choice activation;
     swiglu_layer *layer = NULL;
-    require(ffn_inspect(model, site, &tensors) && ffn_load(&tensors, expert, views) &&
-            activation_choose(model, site->stack, tensors.plain, NULL, &activation));
-    views->config.activation = activation.value;
+    require(ffn_open(model, site, expert, (ffn_flags){0}, views));
     views->desc.pack = pack;
     require(accepted(swiglu_layer_create(&views->config, &views->desc, &layer)));
     return layer;
