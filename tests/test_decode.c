@@ -62,14 +62,13 @@ TEST(floats_decode_as_they_convert) {
     for (size_t i = 0; i < 2 * N; i++) bits[i] = (uint16_t)(random_bits() >> (48 + i % 3 * 5));
     assert_ok(swiglu_decode(&(swiglu_matrix){.data = bits}, ROWS, COLUMNS, values));
     assert_memory_equal(values, bits, N * sizeof(float));
-    assert_ok(
-        swiglu_decode(&(swiglu_matrix){.data = bits, .type = SWIGLU_F16}, ROWS, COLUMNS, values));
-    swiglu_f16_to_f32(N, bits, expected);
-    assert_same_bits(values, expected, N);
-    assert_ok(
-        swiglu_decode(&(swiglu_matrix){.data = bits, .type = SWIGLU_BF16}, ROWS, COLUMNS, values));
-    swiglu_bf16_to_f32(N, bits, expected);
-    assert_same_bits(values, expected, N);
+    for (int is_bf16 = 0; is_bf16 < 2; is_bf16++) {
+        const swiglu_matrix matrix = {.data = bits, .type = is_bf16 ? SWIGLU_BF16 : SWIGLU_F16};
+        if (!is_supported(matrix.type)) continue;
+        assert_ok(swiglu_decode(&matrix, ROWS, COLUMNS, values));
+        (is_bf16 ? swiglu_bf16_to_f32 : swiglu_f16_to_f32)(N, bits, expected);
+        assert_same_bits(values, expected, N);
+    }
 }
 
 TEST(grouped_int8_is_value_times_scale) {
