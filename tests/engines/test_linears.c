@@ -87,7 +87,32 @@ TEST(layers_that_round_alike_share_one_input_and_one_round) {
     swiglu_linear_destroy(linear);
 }
 
+/* Deep and narrow, so that many tasks get the lowest panels that the kernels take. */
+TEST(low_panels_change_no_bit_of_a_borrowed_layer) {
+    enum { DEEP = 4096, ROWS = 88 };
+    const swiglu_type kinds[] = {SWIGLU_F16, SWIGLU_BF16, SWIGLU_Q4_0, SWIGLU_Q6_K};
+    for (size_t i = 0; i < 2 * COUNT(kinds); i++) {
+        const swiglu_type type = kinds[i / 2];
+        const swiglu_linear_desc desc = random_linear_desc(&(linear_case){
+            .d_in = DEEP, .d_out = ROWS, .type = type, .mode.rounds = i % 2 && can_round(type)});
+        swiglu_linear *linear = create_linear(&desc);
+        for (size_t tokens = 1; tokens <= 5; tokens++) {
+            describe_case("%s, rounds %zu, %zu tokens", type_name(type), i % 2, tokens);
+            swiglu_batch batch = random_batch(&(batch_case){.tokens = tokens}, DEEP, ROWS);
+            assert_ok(swiglu_linear_run(linear, &batch));
+            const float *on_one_thread = batch.y;
+            batch.y = guarded_floats(tokens * ROWS);
+            USE_THREADS(batch, MANY_TASKS_IN_TURN);
+            assert_ok(swiglu_linear_run(linear, &batch));
+            assert_same_bits(batch.y, on_one_thread, tokens * ROWS);
+        }
+        swiglu_linear_destroy(linear);
+        release_guarded();
+    }
+}
+
 int main(void) {
     return RUN_TESTS(CASE(the_call_equals_single_runs_bit_for_bit),
-                     CASE(layers_that_round_alike_share_one_input_and_one_round));
+                     CASE(layers_that_round_alike_share_one_input_and_one_round),
+                     CASE(low_panels_change_no_bit_of_a_borrowed_layer));
 }
