@@ -40,16 +40,10 @@ static size_t useful_threads(const token_tile *t, role which) {
     return work <= WORK_PER_ROUND ? 1 : min_size(t->workers.size, pieces(work, WORK_PER_TASK));
 }
 
+/* A panel of hidden values is rounded on its own, so with int8 it must be whole blocks. */
 static size_t lowest_height(const token_tile *t, role which) {
-    for (const layer_job *work = t->jobs; work < t->jobs + t->job_count; work++) {
-        const operand *matrices = work->layer->matrices;
-        /* A panel of hidden values is rounded on its own, so it must be whole blocks. */
-        if (which == UP && matrices[DOWN].input == INT8_INPUT) return PART;
-        /* The kernels that read borrowed rows in place take no less than half a panel. */
-        for (role read = which == UP ? GATE : DOWN; read <= which; read++)
-            if (has_matrix(work->layer, read) && !matrices[read].packed && work->tokens <= 4)
-                return PANEL / 2;
-    }
+    for (size_t i = 0; which == UP && i < t->job_count; i++)
+        if (t->jobs[i].layer->matrices[DOWN].input == INT8_INPUT) return PART;
     return STRIP;
 }
 

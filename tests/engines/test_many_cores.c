@@ -28,14 +28,16 @@ static void check_balance(const char *name, size_t tokens, worst_round worst, si
 }
 
 TEST(a_dense_layer) {
-    swiglu_layer *layer = zero_layer(8192, true);
-    for (size_t i = 0; i < COUNT(token_counts); i++) {
-        worst_round worst = {0};
-        const swiglu_batch batch = counted_batch(token_counts[i], &worst);
-        assert_ok(swiglu_layer_run(layer, &batch));
-        check_balance("2048 x 8192", batch.tokens, worst, 8192);
+    for (int fast = 0; fast < 2; fast++) {
+        swiglu_layer *layer = zero_layer(8192, fast);
+        for (size_t i = 0; i < COUNT(token_counts); i++) {
+            worst_round worst = {0};
+            const swiglu_batch batch = counted_batch(token_counts[i], &worst);
+            assert_ok(swiglu_layer_run(layer, &batch));
+            check_balance(fast ? "fast" : "borrowed", batch.tokens, worst, 8192);
+        }
+        swiglu_layer_destroy(layer);
     }
-    swiglu_layer_destroy(layer);
 }
 
 TEST(experts_with_and_without_a_shared_one) {
