@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { LANES = 16, SPAN = 128 }; /* partial sums of a dot product; positions scored at a time */
+enum { SPAN = 128 }; /* positions that are scored at a time */
 
 typedef struct attention {
     const llama_model *model;
@@ -35,16 +35,35 @@ static void rotate_token(void *arg, size_t token) {
     }
 }
 
-/* The compiler may not reorder one sum, but it vectorises several side by side. */
+/* Four floats, which every CPU multiplies at once. The compiler would not reorder a sum itself. */
+typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
+enum { QUADS = 4, STEP = 4 * QUADS };
+
 static float dot(size_t n, const float *x, const float *y) {
-    float lanes[LANES] = {0};
-    for (; n >= LANES; n -= LANES, x += LANES, y += LANES)
-        for (size_t lane = 0; lane < LANES; lane++) lanes[lane] += x[lane] * y[lane];
-    float sum = 0;
-    for (size_t lane = 0; lane < 4; lane++)
-        sum += (lanes[lane] + lanes[lane + 4]) + (lanes[lane + 8] + lanes[lane + 12]);
-    for (size_t i = 0; i < n; i++) sum += x[i] * y[i];
+    quad sums[QUADS] = {0};
+    size_t i = 0;
+    for (; i + STEP <= n; i += STEP)
+        for (size_t q = 0; q < QUADS; q++)
+            sums[q] += ((const quad *)(x + i))[q] * ((const quad *)(y + i))[q];
+    const quad all = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    float sum = (all[0] + all[1]) + (all[2] + all[3]);
+    for (; i < n; i++) sum += x[i] * y[i];
     return sum;
+}
+
+/* sum += the `count` rows of `n` values, each times its weight. */
+static void add_rows(size_t n, float *sum, size_t count, const float *weights, const float *rows,
+                     size_t stride) {
+    size_t i = 0;
+    for (; i + STEP <= n; i += STEP) {
+        quad sums[QUADS] = {0};
+        for (size_t t = 0; t < count; t++)
+            for (size_t q = 0; q < QUADS; q++)
+                sums[q] += weights[t] * ((const quad *)(rows + (t * stride) + i))[q];
+        for (size_t q = 0; q < QUADS; q++) ((quad *)(sum + i))[q] += sums[q];
+    }
+    for (; i < n; i++)
+        for (size_t t = 0; t < count; t++) sum[i] += weights[t] * rows[(t * stride) + i];
 }
 
 /* One head of one token. The softmax is rescaled as it goes, so a task needs only its stack. */
@@ -69,12 +88,8 @@ static void attend(void *arg, size_t task) {
         const float kept = expf(earlier - highest);
         total *= kept;
         for (size_t i = 0; i < size; i++) sum[i] *= kept;
-        for (size_t t = 0; t < count; t++) {
-            const float weight = expf(scores[t] - highest);
-            total += weight;
-            for (size_t i = 0; i < size; i++)
-                sum[i] += weight * a->values[first + (t * stride) + i];
-        }
+        for (size_t t = 0; t < count; t++) total += scores[t] = expf(scores[t] - highest);
+        add_rows(size, sum, count, scores, a->values + first, stride);
     }
     for (size_t i = 0; i < size; i++) head[i] = sum[i] / total;
 }

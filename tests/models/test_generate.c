@@ -1,6 +1,9 @@
 /* swiglu-generate on small models. The stories test and compare/ check it against others. */
 #include "fixture.h"
 
+#include <math.h>
+#include <stdio.h>
+
 enum { D = 32, H = 64, KV = 16, WORDS = 32, CONTEXT = 600, END = 7 };
 
 static void add_sizes(fixture *file) {
@@ -122,6 +125,66 @@ TEST(keys_and_scales_change_the_logits_as_in_llama_cpp) {
                  "llama.novel is not applied");
 }
 
+/* One head, whose size is no whole number of vector steps, over more than one span of positions. */
+enum { HEAD = 40, POSITIONS = 150 };
+
+static void normalise(const double *x, double *y) {
+    double squares = 0;
+    for (size_t i = 0; i < HEAD; i++) squares += x[i] * x[i];
+    for (size_t i = 0; i < HEAD; i++) y[i] = x[i] / sqrt(squares / HEAD + 1e-5);
+}
+
+/* Each matrix of attention and the head are the identity, nothing rotates, and the FFN gives 0. */
+static const float *save_attention_model(void) {
+    static const char *const identities[] = {"blk.0.attn_q.weight",   "blk.0.attn_k.weight",
+                                             "blk.0.attn_v.weight",   "blk.0.attn_output.weight",
+                                             "blk.0.ffn_gate.weight", "blk.0.ffn_up.weight",
+                                             "output.weight"};
+    static const char *const norms[] = {"blk.0.attn_norm.weight", "blk.0.ffn_norm.weight",
+                                        "output_norm.weight"};
+    fixture file = new_fixture("llama");
+    add_number(&file, "llama.embedding_length", HEAD);
+    add_number(&file, "llama.feed_forward_length", HEAD);
+    add_number(&file, "llama.attention.head_count", 1);
+    add_number(&file, "llama.rope.dimension_count", 1);
+    add_number(&file, "llama.block_count", 1);
+    add_number(&file, "llama.context_length", POSITIONS);
+    float ones[HEAD], identity[HEAD * HEAD] = {0}, zeros[HEAD * HEAD] = {0};
+    for (size_t i = 0; i < HEAD; i++) ones[i] = identity[i * HEAD + i] = 1;
+    for (size_t i = 0; i < COUNT(identities); i++)
+        add_tensor(&file, identities[i], MATRIX(HEAD, HEAD), identity);
+    for (size_t i = 0; i < COUNT(norms); i++) add_tensor(&file, norms[i], VECTOR(HEAD), ones);
+    add_tensor(&file, "blk.0.ffn_down.weight", MATRIX(HEAD, HEAD), zeros);
+    const float *embedding = add_random(&file, "token_embd.weight", MATRIX(HEAD, HEAD));
+    save(&file, "m.gguf");
+    return embedding;
+}
+
+/* The last id is new, so the highest score comes in the last span. */
+TEST(attention_is_a_softmax_over_the_earlier_positions) {
+    const float *embedding = save_attention_model();
+    double x[HEAD], seen[POSITIONS][HEAD], mean[HEAD] = {0}, total = 0;
+    char ids[3 * POSITIONS + 1];
+    for (size_t t = 0; t < POSITIONS; t++) {
+        const size_t id = t + 1 < POSITIONS ? t % (HEAD - 1) : HEAD - 1;
+        snprintf(ids + 3 * t, 4, "%2zu,", id);
+        for (size_t i = 0; i < HEAD; i++) x[i] = embedding[id * HEAD + i];
+        normalise(x, seen[t]);
+    }
+    for (size_t t = 0; t < POSITIONS; t++) {
+        double score = 0;
+        for (size_t i = 0; i < HEAD; i++) score += seen[POSITIONS - 1][i] * seen[t][i] / sqrt(HEAD);
+        total += exp(score);
+        for (size_t i = 0; i < HEAD; i++) mean[i] += exp(score) * seen[t][i];
+    }
+    for (size_t i = 0; i < HEAD; i++) x[i] += mean[i] / total;
+    normalise(x, x);
+    run(GENERATE "m.gguf --ids '%s' --steps 1 --print-ids --logits a", ids);
+    const float *last = read_floats("a", POSITIONS * HEAD) + (POSITIONS - 1) * HEAD;
+    /* A rounding for each term of the longest sums, on values of about 1. */
+    for (size_t i = 0; i < HEAD; i++) assert_near(last[i], x[i], (POSITIONS + HEAD) * 0x1p-23);
+}
+
 TEST(stops_where_llama_cpp_stops) {
     static const struct {
         const char *pieces[6], *key, *ids;
@@ -205,6 +268,7 @@ int main(void) {
     return RUN_TESTS(CASE(prints_sentencepiece_text_and_stops_at_the_end),
                      CASE(prints_byte_level_text), CASE(packed_prefill_has_the_bits_of_decoding),
                      CASE(keys_and_scales_change_the_logits_as_in_llama_cpp),
+                     CASE(attention_is_a_softmax_over_the_earlier_positions),
                      CASE(stops_where_llama_cpp_stops), CASE(bad_arguments_name_their_fault),
                      CASE(bad_models_name_their_fault));
 }

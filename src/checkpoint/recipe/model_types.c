@@ -8,6 +8,7 @@ static const model_type types[] = {
     {"minimax_m3_vl_text openai_privacy_filter", NULL, "gpt-oss", "gate-first", ALWAYS},
     {"glm5_next_text hy_v4 hy_v4_vl_text", NULL, "silu", NULL, ALWAYS | ONLY_ROUTED},
     {"hy_v4 hy_v4_vl_text", NULL, NULL, NULL, NEVER_CLAMPED},
+    {"bailing_hybrid", NULL, NULL, NULL, NEVER_CLAMPED | ONLY_DENSE},
     {"lfm2 lfm2_moe lfm3", NULL, "silu", NULL, ALWAYS},
     {"bloom", NULL, "gelu-tanh", NULL, ALWAYS},
     {"cvt mgp-str llama4_vision_model", NULL, "gelu", NULL, ALWAYS},
@@ -34,6 +35,7 @@ const model_type *model_type_of(const char *name, const ffn_site *site) {
     for (const model_type *type = types; type < types + (sizeof types / sizeof types[0]); type++)
         if (is_any_of(name, type->names) &&
             (!type->stem_holds || holds_any_of(site->stem, type->stem_holds)) &&
+            (!(type->traits & ONLY_DENSE) || site->role == ROLE_DENSE) &&
             (!(type->traits & ONLY_ROUTED) || site->role == ROLE_ROUTED))
             return type;
     return &ordinary;

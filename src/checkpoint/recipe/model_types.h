@@ -5,11 +5,14 @@
 #include "layers.h"
 
 enum {
-    ALWAYS = 1,      /* the activation is in the code. Otherwise it is the class's default */
-    ONLY_ROUTED = 2, /* the entry is about routed experts */
+    ALWAYS = 1, /* the activation is in the code. Otherwise it is the class's default */
+    GELU_IS_TANH = 2,
     HAS_NO_GATE = 4,
     NEVER_CLAMPED = 8,
-    GELU_IS_TANH = 16
+
+    /* The entry is only about FFNs of this role. */
+    ONLY_DENSE = 16,
+    ONLY_ROUTED = 32
 };
 
 typedef struct model_type {
