@@ -56,6 +56,7 @@ static const char usage[] =
     "  --hidden N          and its hidden units (default: 8/3 of it, rounded up to 256)\n"
     "  --tokens LIST       batch sizes\n"
     "  --type LIST         weight types, for the inference, experts and threads suites\n"
+    "  --bf16-values       f32 and f16 weights as if converted from a bf16 checkpoint\n"
     "  --only LIST         contenders, for inference, experts, training and memory\n"
     "  --experts N         for the experts suite (default: 128)\n"
     "  --active-experts N  of which a token uses this many (default: 8)\n"

@@ -31,6 +31,7 @@ enum {
     SECONDS,
     ROUNDS,
     ROTATE_MB,
+    BF16_VALUES,
     JSON,
     HELP,
     VERSION,
@@ -61,6 +62,7 @@ static const struct option flags[] = {{"suite", required_argument, NULL, SUITE},
                                       {"seconds", required_argument, NULL, SECONDS},
                                       {"rounds", required_argument, NULL, ROUNDS},
                                       {"rotate-mb", required_argument, NULL, ROTATE_MB},
+                                      {"bf16-values", no_argument, NULL, BF16_VALUES},
                                       {"json", no_argument, NULL, JSON},
                                       {"help", no_argument, NULL, HELP},
                                       {"version", no_argument, NULL, VERSION},
@@ -184,7 +186,8 @@ static void apply_flag(struct parser *parser, const struct option *flag, char *t
     const char *name = flag->name;
     int id = flag->val;
     if (id > MODEL) parser->needs_model = name;
-    if (id <= HIDDEN || id == EXPERTS || id == ACTIVE_EXPERTS) parser->excludes_model = name;
+    if (id <= HIDDEN || id == EXPERTS || id == ACTIVE_EXPERTS || id == BF16_VALUES)
+        parser->excludes_model = name;
     switch (id) {
     case SUITE:
     case PRESET:
@@ -199,6 +202,7 @@ static void apply_flag(struct parser *parser, const struct option *flag, char *t
     case SECONDS: options->seconds = parse_seconds(text); break;
     case ROUNDS: options->rounds = parse_number(name, text, 1, MAX_ROUNDS); break;
     case ROTATE_MB: options->rotate_bytes = parse_number(name, text, 0, MAX_SIZE) * 1000000; break;
+    case BF16_VALUES: options->bf16_values = true; break;
     case JSON: options->json = true; break;
     case HELP: print_usage(); exit(0);
     case VERSION: puts("swiglu-bench " SWIGLU_VERSION); exit(0);

@@ -38,6 +38,7 @@ struct options {
     double seconds;      /* for each contender in each cell */
     size_t rounds;       /* at least this many, however long they take */
     size_t rotate_bytes; /* weights are copied until they fill this */
+    bool bf16_values;    /* made-up f32 and f16 weights are all bf16 values */
     bool json;
     struct model_options model;
 };

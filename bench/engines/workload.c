@@ -91,9 +91,11 @@ struct workload new_workload(const struct options *options, const swiglu_config 
 struct workload synthetic_workload(const struct options *options, const swiglu_config *config,
                                    swiglu_type type, size_t experts, size_t active) {
     size_t d_model = config->d_model, d_hidden = config->d_hidden;
-    swiglu_layer_desc desc = {.gate = synthetic_matrix(type, experts * d_hidden, d_model, 1),
-                              .up = synthetic_matrix(type, experts * d_hidden, d_model, 2),
-                              .down = synthetic_matrix(type, experts * d_model, d_hidden, 3)};
+    bool bf16 = options->bf16_values;
+    swiglu_layer_desc desc = {.gate = synthetic_weights(type, experts * d_hidden, d_model, bf16, 1),
+                              .up = synthetic_weights(type, experts * d_hidden, d_model, bf16, 2),
+                              .down =
+                                  synthetic_weights(type, experts * d_model, d_hidden, bf16, 3)};
     struct workload workload = new_workload(options, config, &desc, experts, active);
     free_matrix(&desc.gate);
     free_matrix(&desc.up);

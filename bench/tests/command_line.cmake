@@ -111,6 +111,9 @@ function(check_selection)
   bench(0 --d-model 32 --hidden 32 --tokens 1 ${quickly})
   expect("${out}" "Limits:.*Kernels.*gating pass.*Forward,.*Forward \\+ backward.*Inference")
 
+  bench(0 --bf16-values --type f32,f16 --d-model 64 --tokens 1 --only packed ${quickly})
+  expect("${out}" "F32 with bf16 values.*F16 with bf16 values")
+
   # stories260K's rows are no whole blocks of Q4_K.
   bench(0 --preset stories260k --type "q4_k, BF16" --tokens 2 --only borrowed ${quickly})
   expect("${err}" "skipping Q4_K on 64 x 172: .* 256")
