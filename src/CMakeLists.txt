@@ -47,13 +47,23 @@ include(CheckSymbolExists)
 check_symbol_exists(__x86_64__ "" SWIGLU_X86_64)
 check_symbol_exists(__aarch64__ "" SWIGLU_AARCH64)
 if(SWIGLU_X86_64)
-  # On x86, GCC interleaves independent chains only when asked to.
-  set(avx2 -mavx2 -mfma -mf16c
-      $<$<C_COMPILER_ID:GNU>:-fschedule-insns> $<$<C_COMPILER_ID:GNU>:-fsched-pressure>)
+  # On x86, GCC interleaves independent chains only when asked to. Unless told otherwise, it also
+  # builds a constant with three instructions inside a loop, where a memory operand would do.
+  set(avx2 -mavx2 -mfma -mf16c)
+  if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+    list(APPEND avx2 -fschedule-insns -fsched-pressure -mtune-ctrl=^inter_unit_moves_to_vec)
+  endif()
   set(avx512 ${avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
+  set(bf16 -mavx512bf16)
+  if(SWIGLU_EMULATE_AVX512)
+    target_compile_definitions(swiglu_infer PRIVATE SWIGLU_EMULATE_AVX512)
+    set(avx512 -mavx2 -mfma -mf16c -DSWIGLU_COMPACT -Wno-psabi
+        -include ${PROJECT_SOURCE_DIR}/tests/emulate_avx512.h)
+    set(bf16 "")
+  endif()
   swiglu_add_isa(avx2 ${avx2})
   swiglu_add_isa(avx512 ${avx512})
-  swiglu_add_isa(avx512_bf16 ${avx512} -mavx512bf16)
+  swiglu_add_isa(avx512_bf16 ${avx512} ${bf16})
   if(SWIGLU_EMULATE_VNNI)
     target_compile_definitions(swiglu_infer PRIVATE SWIGLU_EMULATE_VNNI)
     swiglu_add_isa(avx2_vnni ${avx2})

@@ -49,7 +49,8 @@ function(swiglu_add_test name)
 endfunction()
 
 swiglu_add_test(isa NO_BLAS)
-target_compile_definitions(test_isa PRIVATE EMULATED_VNNI=$<BOOL:${SWIGLU_EMULATE_VNNI}>)
+target_compile_definitions(test_isa PRIVATE EMULATED_VNNI=$<BOOL:${SWIGLU_EMULATE_VNNI}>
+                           EMULATED_AVX512=$<BOOL:${SWIGLU_EMULATE_AVX512}>)
 target_include_directories(test_isa PRIVATE ${PROJECT_SOURCE_DIR}/src)
 swiglu_add_test(base NO_BLAS)
 target_include_directories(test_base PRIVATE ${PROJECT_SOURCE_DIR}/src)

@@ -27,6 +27,7 @@ static size_t list_levels(level *levels) {
         (level){"avx512-vnni", avx512 && (EMULATED_VNNI || __builtin_cpu_supports("avx512vnni"))};
     levels[5] = (level){"avx512-bf16", levels[4].present && __builtin_cpu_supports("avx512bf16") &&
                                            __builtin_cpu_is("amd")};
+    for (size_t i = 3; EMULATED_AVX512 && i < 6; i++) levels[i].present = avx2;
     return 6;
 }
 #elif defined(__aarch64__)

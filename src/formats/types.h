@@ -9,9 +9,9 @@
  * kernels/decoders. The library does not compile without them. */
 /* clang-format off */
 #define FLOAT_TYPES(X) X(F32) X(F16) X(BF16) X(F8_E4M3)
+#define ONE_PART_TYPES(X) X(Q8_0) X(I8_GROUPED) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(IQ4_NL) X(MXFP4)
 #define QUANTISED_TYPES(X)                                                                         \
-    X(Q8_0) X(I8_GROUPED)                                                                          \
-    X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(IQ4_NL) X(IQ4_XS) X(MXFP4) X(NVFP4)                          \
+    ONE_PART_TYPES(X) X(IQ4_XS) X(NVFP4)                                                           \
     X(Q2_K) X(Q3_K) X(Q4_K) X(Q5_K) X(Q6_K)                                                        \
     X(IQ1_S) X(IQ1_M) X(IQ2_XXS) X(IQ2_XS) X(IQ2_S) X(IQ3_XXS) X(IQ3_S)                            \
     X(TQ1_0) X(TQ2_0) X(Q1_0) X(Q2_0)
@@ -92,10 +92,10 @@ FORMAT(Q5_K,              256,  176,  180,      32,   true,     0,   31,  NULL, 
 FORMAT(Q6_K,              256,  210,  210,      16,   false,   32,   32,  NULL,          4);
 FORMAT(IQ1_S,             256,   50,   50,      32,   false,   16,    9,  iq1_codes,     1);
 FORMAT(IQ1_M,             256,   56,   58,      16,   false,   16,    9,  iq1_codes,     1);
-FORMAT(IQ2_XXS,           256,   66,   66,      32,   false,   64,   43,  iq2_codes,     1);
+FORMAT(IQ2_XXS,           256,   66,   70,      32,   false,   64,   43,  iq2_codes,     1);
 FORMAT(IQ2_XS,            256,   74,   74,      16,   false,   64,   43,  iq2_codes,     1);
 FORMAT(IQ2_S,             256,   82,   82,      16,   false,   64,   43,  iq2_codes,     1);
-FORMAT(IQ3_XXS,           256,   98,   98,      32,   false,   64,   62,  iq3_xxs_codes, 1);
+FORMAT(IQ3_XXS,           256,   98,  102,      32,   false,   64,   62,  iq3_xxs_codes, 1);
 FORMAT(IQ3_S,             256,  110,  110,      32,   false,   16,   15,  iq3_s_codes,   1);
 FORMAT(TQ1_0,             256,   54,   54,      32,   false,    1,    1,  NULL,          8);
 FORMAT(TQ2_0,             256,   66,   66,      32,   false,    1,    2,  NULL,          4);

@@ -9,14 +9,15 @@ enum { WINDOW_BYTES = 2048 };
 static size_t window_depth(const panel *p) {
     if (p->matrix->view.transposed) return SLICE;
     const size_t windows = pieces(source_bytes(&p->matrix->format, p->depth), WINDOW_BYTES);
-    return round_up(pieces(p->depth, windows), SLICE);
+    return round_up(windows == 1 ? p->depth : pieces(p->depth, windows), SLICE);
 }
 
-/* The window `offset` columns into a panel, spread over this much work. Each of the four streams
- * takes a quarter of its rows, or of its columns if it is transposed. */
-static prefetcher aim_at_window(const panel *p, size_t offset, size_t work) {
+/* The window of up to `most` columns that starts `offset` columns into a panel, spread over this
+ * much work. Each of the four streams takes a quarter of its rows, or of its columns if it is
+ * transposed. */
+static prefetcher aim_at_window(const panel *p, size_t offset, size_t most, size_t work) {
     const swiglu_matrix *view = &p->matrix->view;
-    const size_t depth = min_size(window_depth(p), p->depth - offset);
+    const size_t depth = min_size(most, p->depth - offset);
     const size_t stride = view->row_stride_bytes;
     const uintptr_t start = (uintptr_t)borrowed_at(p->matrix, p->row, p->column + offset);
     size_t runs = pieces(view->transposed ? depth : p->rows, 4);
@@ -41,12 +42,14 @@ static prefetcher aim_at_window(const panel *p, size_t offset, size_t work) {
 static void start_window(panel_walk *walk, size_t offset, size_t strips) {
     const panel *now = &walk->product->weights, *next = &walk->product->next;
     const size_t end = walk->window_end = min_size(offset + window_depth(now), now->depth);
-    const size_t work = strips * STRIP * (end - offset) * (walk->work_per_weight + PACKING_WORK);
+    const size_t work = strips * STRIP * (end - offset) *
+                        (walk->work_per_weight + packing_work(&now->matrix->format));
     if (end < now->depth)
-        walk->ahead = aim_at_window(now, end, work);
+        walk->ahead = aim_at_window(now, end, end - offset, work);
     else
-        walk->ahead =
-            next->matrix && !next->matrix->packed ? aim_at_window(next, 0, work) : NO_PREFETCHES;
+        walk->ahead = next->matrix && !next->matrix->packed
+                          ? aim_at_window(next, 0, window_depth(next), work)
+                          : NO_PREFETCHES;
 }
 
 static void read_borrowed_slice(panel_walk *walk, size_t offset, packed_slice *slice) {
@@ -62,7 +65,7 @@ static void read_borrowed_slice(panel_walk *walk, size_t offset, packed_slice *s
 
 /* For a few tokens, floats are read where they lie. Whether a row is depends on nothing that the
  * threads can change. */
-static size_t multiply_in_place(const panel_product *p) {
+static size_t floats_in_place(const panel_product *p) {
     const panel *now = &p->weights;
     const size_t rows = now->rows / STRIP * STRIP;
     if (rows == 0 || p->in.tokens > FEW_TOKENS) return 0;
@@ -80,17 +83,49 @@ static size_t multiply_in_place(const panel_product *p) {
     return rows;
 }
 
-/* For one token, quantised weights go a strip at a time, so that what is prefetched is still in the
- * L1 cache when it is packed. */
+/* One int8 token against a whole strip, without the panel product's steps, which would weigh too
+ * much beside so little work. Long blocks are packed a few at a time. */
+static void int8_strip(const panel_product *p, panel_scratch *scratch) {
+    const panel *now = &p->weights;
+    const operand *matrix = now->matrix;
+    const format *f = &matrix->format;
+    const int8_kernels *int8 = swiglu_active_isa()->int8;
+    const bool in_place = int8->in_place[f->index];
+    /* The next strip is the window. */
+    prefetcher ahead = NO_PREFETCHES;
+    if (p->next.matrix && !p->next.matrix->packed)
+        ahead = aim_at_window(&p->next, 0, p->next.depth,
+                              STRIP * now->depth *
+                                  (1 + DECODING_WORK + (in_place ? 0 : packing_work(f))));
+    strip_source source = swiglu_source_at(matrix, now->row, 0, now->depth);
+    if (in_place) {
+        int8->in_place[f->index](&source, p->in.data, p->sums, &ahead);
+        return;
+    }
+    slice_product slice = {
+        .weights = {.data = scratch->packed, .strips = 1}, .input_tokens = 1, .sums = p->sums};
+    for (size_t column = 0; column < now->depth; column += 2 * SLICE, slice.add = true) {
+        source.data = borrowed_at(matrix, now->row, column);
+        source.depth = slice.weights.depth = min_size(2 * SLICE, now->depth - column);
+        slice.input = input_at(matrix, p->in, 0, column);
+        kernels_for(f)->pack(&source, scratch->packed, &ahead);
+        int8->one_token[f->index](&slice, &ahead);
+    }
+}
+
+/* For one token, quantised weights go a strip at a time, so that what is prefetched is still near
+ * when it is packed. */
 static size_t multiply_by_strips(const panel_product *p, panel_scratch *scratch) {
-    const size_t rows = p->weights.rows;
-    if (p->tokens > 1) return 0;
+    const size_t rows = p->weights.rows / STRIP * STRIP;
+    if (p->in.tokens > 1) return 0;
     for (size_t done = 0; done < rows; done += STRIP) {
-        panel_product strip = some_rows(p, done, min_size(STRIP, rows - done));
-        if (done + STRIP < rows)
-            strip.next = some_rows(p, done + STRIP, rows - done - STRIP).weights;
+        panel_product strip = some_rows(p, done, STRIP);
+        if (done + STRIP < rows) strip.next = some_rows(p, done + STRIP, STRIP).weights;
         strip.next.rows = min_size(strip.next.rows, STRIP);
-        swiglu_multiply_slices(&strip, scratch);
+        if (p->weights.matrix->input == INT8_INPUT)
+            int8_strip(&strip, scratch);
+        else
+            swiglu_multiply_slices(&strip, scratch);
     }
     return rows;
 }
@@ -98,7 +133,7 @@ static size_t multiply_by_strips(const panel_product *p, panel_scratch *scratch)
 static size_t borrowed_shortcut(const panel_product *p, panel_scratch *scratch) {
     const operand *matrix = p->weights.matrix;
     if (is_quantised(&matrix->format)) return multiply_by_strips(p, scratch);
-    return matrix->view.transposed ? 0 : multiply_in_place(p);
+    return matrix->view.transposed ? 0 : floats_in_place(p);
 }
 
 const layout swiglu_borrowed_layout = {read_borrowed_slice, borrowed_shortcut};

@@ -29,12 +29,15 @@ static inline size_t input_bytes_per_token(const operand *matrix) {
                : saturating_product(round_up(matrix->depth, SLICE), float_input_bytes(matrix));
 }
 
+/* The bits of the largest code's size, on which the form of int8 inputs may depend. */
+static inline int reach_class(const format *f) { return __builtin_clz((f->reach - 1) | 15); }
+
 /* Whether two matrices of one depth can read the same input. */
 static inline bool same_input(const operand *a, const operand *b) {
     const format *f = &a->format, *g = &b->format;
     if (a->input != INT8_INPUT || b->input != INT8_INPUT) return a->input == b->input;
     return f->scale_length == g->scale_length && f->has_minimum == g->has_minimum &&
-           f->centre == g->centre && int8_part_bytes(a) == int8_part_bytes(b);
+           f->centre == g->centre && (f->has_minimum || reach_class(f) == reach_class(g));
 }
 
 static inline void *input_at(const operand *matrix, input in, size_t token, size_t column) {

@@ -34,6 +34,8 @@ static inline const uint8_t *borrowed_at(const operand *matrix, size_t row, size
            source_bytes(&matrix->format, view->transposed ? row : column);
 }
 
+strip_source swiglu_source_at(const operand *matrix, size_t row, size_t column, size_t depth);
+
 /* Packs the borrowed strip that starts at `row`, for up to SLICE columns from `column`. */
 void swiglu_pack_slice(const operand *matrix, size_t row, size_t column, size_t depth, uint8_t *to,
                        prefetcher *ahead);

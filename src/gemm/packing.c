@@ -1,7 +1,7 @@
 /* From the caller's matrix to packed strips: a slice of one, or all of them. */
 #include "gemm/layout.h"
 
-static strip_source source_at(const operand *matrix, size_t row, size_t column, size_t depth) {
+strip_source swiglu_source_at(const operand *matrix, size_t row, size_t column, size_t depth) {
     const swiglu_matrix *view = &matrix->view;
     strip_source source = {
         .data = borrowed_at(matrix, row, column), .stride = view->row_stride_bytes, .depth = depth};
@@ -46,7 +46,7 @@ __attribute__((noinline)) static void pack_from_copy(const operand *matrix, stri
 
 void swiglu_pack_slice(const operand *matrix, size_t row, size_t column, size_t depth, uint8_t *to,
                        prefetcher *ahead) {
-    const strip_source source = source_at(matrix, row, column, depth);
+    const strip_source source = swiglu_source_at(matrix, row, column, depth);
     const size_t rows = min_size(STRIP, matrix->rows - row);
     const bool transposed = matrix->view.transposed;
     if (rows < STRIP || (transposed ? matrix->view.type != SWIGLU_F32 : depth % PART != 0))

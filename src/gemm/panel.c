@@ -15,6 +15,12 @@ static multiply_fn *kernel_for(const operand *matrix, size_t tokens) {
     return tokens == 1 ? int8->one_token[matrix->format.index] : int8->many_tokens;
 }
 
+static size_t work_per_weight(const operand *matrix, size_t tokens) {
+    if (!is_quantised(&matrix->format))
+        return tokens + (is_widened(matrix, tokens) ? WIDENING_WORK : 0);
+    return tokens + DECODING_WORK + (matrix->input == INT8_INPUT ? 0 : WIDENING_WORK);
+}
+
 static void widen_slice(packed_slice *slice, float *to, prefetcher *ahead) {
     for (size_t strip = 0; strip < slice->strips; strip++)
         kernels_for(slice->format)->widen(slice, strip, to + strip * STRIP * SLICE, ahead);
@@ -27,8 +33,8 @@ void swiglu_multiply_slices(const panel_product *product, panel_scratch *scratch
     const operand *matrix = weights->matrix;
     const bool widened = is_widened(matrix, product->tokens);
     multiply_fn *const multiply = kernel_for(matrix, product->tokens);
-    panel_walk walk = {product, product->tokens + (widened ? WIDENING_WORK : 0), scratch,
-                       NO_PREFETCHES, 0};
+    panel_walk walk = {product, work_per_weight(matrix, product->tokens), scratch, NO_PREFETCHES,
+                       0};
     slice_product slice = {.weights = {.format = &matrix->format,
                                        .decode = kernels_for(&matrix->format)->decode,
                                        .strips = pieces(weights->rows, STRIP)},

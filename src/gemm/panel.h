@@ -30,7 +30,7 @@ typedef struct panel_product {
     size_t token, tokens;
     float *sums; /* [tokens][PANEL], however few the panel's rows */
     size_t sums_stride;
-    bool add;
+    bool add; /* for f32 weights only, as is a panel that starts after column 0 */
 } panel_product;
 
 void swiglu_multiply_panel(const panel_product *product, panel_scratch *scratch);

@@ -18,9 +18,9 @@
     }
 
 #define DECODING_OF(name)                                                                          \
-    static inline void decode_parts_##name(const uint8_t *strip, size_t first, size_t count,       \
-                                           uint8_t less, void *to) {                               \
-        decode_parts(&format_##name, decode_##name, strip, first, count, less, to);                \
+    static inline void decode_parts_##name(const uint8_t *strip, size_t parts, uint8_t less,       \
+                                           void *to, size_t step, prefetcher *ahead) {             \
+        decode_parts(&format_##name, decode_##name, strip, parts, less, to, step, ahead);          \
     }
 
 #define PRODUCTS_OF(name)                                                                          \

@@ -8,16 +8,24 @@
 #define ONE_TOKEN_OF(name)                                                                         \
     static inline void one_token_##name(const slice_product *product, prefetcher *ahead) {         \
         multiply_one_token(&format_##name, decode_##name, *product, ahead);                        \
+    }                                                                                              \
+    static inline void in_place_##name(const strip_source *source, const void *input, float *sums, \
+                                       prefetcher *ahead) {                                        \
+        multiply_in_place(&format_##name, pack_##name, decode_##name, *source, input, sums,        \
+                          ahead);                                                                  \
     }
 
 QUANTISED_TYPES(ONE_TOKEN_OF)
 
 #define ONE_TOKEN_ENTRY(name) [INDEX_##name] = IF_KEPT(name, one_token_##name),
 
+#define IN_PLACE_ENTRY(name) [INDEX_##name] = IF_KEPT(name, in_place_##name),
+
 #define INT8_TABLE                                                                                 \
     {                                                                                              \
         .part_bytes = input_part_bytes, .round = round_to_int8,                                    \
         .many_tokens = multiply_many_tokens, .one_token = {QUANTISED_TYPES(ONE_TOKEN_ENTRY)},      \
+        .in_place = {ONE_PART_TYPES(IN_PLACE_ENTRY)},                                              \
     }
 
 #endif

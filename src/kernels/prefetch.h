@@ -4,10 +4,12 @@
 #ifndef SWIGLU_KERNELS_PREFETCH_H
 #define SWIGLU_KERNELS_PREFETCH_H
 
-#include "base/numbers.h"
+#include "formats/types.h"
 
-/* Work is counted in multiply-adds. Packing or widening a weight takes about as long as three. */
-enum { PACKING_WORK = 3, WIDENING_WORK = 3 };
+/* Work is counted in multiply-adds. Each of these steps takes about as long, for one weight, as so
+ * many tokens do. */
+enum { DECODING_WORK = 1, WIDENING_WORK = 2 };
+static inline size_t packing_work(const format *f) { return is_quantised(f) ? 1 : 3; }
 
 /* Four streams side by side, each a series of runs of cache lines. Addresses are numbers and not
  * pointers, since they may lie past the end of an array, harmlessly. */

@@ -10,23 +10,12 @@ INLINE void pack_strip(const format *f, packer *pack, strip_source source, uint8
     const size_t step = max_size(f->block_length, PART);
     prefetcher lines = *ahead;
     ROLLED for (size_t row = 0; row < STRIP; row += LANES) {
-        packing p = {source.data + row * source.stride,
-                     source.stride,
-                     strip,
-                     row,
-                     NULL,
-                     source.scales_stride};
-        if (f->type == SWIGLU_I8_GROUPED) p.scales = source.scales + row * source.scales_stride;
-        size_t left_in_group = source.left_in_group;
+        packing p = start_packing(f, &source, row, strip, row);
         ROLLED for (size_t column = 0; column < source.depth; column += step) {
-            prefetch_for(&lines, PACKING_WORK * LANES * step);
+            prefetch_for(&lines, packing_work(f) * LANES * step);
             pack(p);
-            p.from += source_bytes(f, step);
+            to_next_block(f, &source, &p);
             p.block += strip_bytes(f, step);
-            if (f->type == SWIGLU_I8_GROUPED && (left_in_group -= step) == 0) {
-                left_in_group = source.group_size;
-                p.scales++;
-            }
         }
     }
     *ahead = lines;
@@ -38,7 +27,7 @@ static inline void pack_transposed(const strip_source *source, uint8_t *strip, p
     const strip_source s = *source;
     prefetcher lines = *ahead;
     for (size_t column = 0; column < s.depth; column++) {
-        prefetch_for(&lines, PACKING_WORK * STRIP);
+        prefetch_for(&lines, packing_work(&format_F32) * STRIP);
         UNROLLED for (size_t i = 0; i < PLANE; i += sizeof(vu)) {
             v_store_bits(strip + column * PLANE + i, v_load_bits(s.data + column * s.stride + i));
         }
@@ -57,41 +46,50 @@ INLINE void store_decoded(const format *f, const decoded_part *w, uint8_t less, 
     }
 }
 
-INLINE void decode_parts(const format *f, decoder *decode, const uint8_t *strip, size_t first,
-                         size_t count, uint8_t less, decoded_part *to) {
+INLINE void decode_parts(const format *f, decoder *decode, const uint8_t *strip, size_t count,
+                         uint8_t less, decoded_part *to, size_t step, prefetcher *ahead) {
     const size_t parts = f->block_length / PART;
-    ROLLED for (size_t part = first; part < first + count; part++) {
-        const uint8_t *block = strip + part / parts * STRIP * f->packed_bytes;
-        UNROLLED for (unsigned phase = 0; phase < f->period; phase++) {
-            if (part % f->period != phase) continue;
-            ROLLED for (size_t row = 0; row < STRIP; row += LANES) {
+    prefetcher lines = *ahead;
+    ROLLED for (size_t row = 0; row < STRIP; row += LANES) {
+        decoded_part *next = to + row / LANES;
+        ROLLED for (size_t first = 0; first < count; first += f->period) {
+            const uint8_t *block = strip + first / parts * STRIP * f->packed_bytes;
+            prefetch_for(&lines, (size_t)f->period * PART * LANES * DECODING_WORK);
+            UNROLLED for (unsigned phase = 0; phase < f->period; phase++, next += step) {
                 decoded_part w;
-                decode_part(f, decode, (packed_part){block, row, part % parts, phase}, &w);
-                store_decoded(f, &w, less, to++);
+                decode_part(f, decode, (packed_part){block, row, first % parts + phase, phase}, &w);
+                store_decoded(f, &w, less, next);
             }
         }
     }
+    *ahead = lines;
 }
 
-/* With signed codes and a minimum of -0 where there is none, one formula serves every type. */
-typedef struct weight_scale {
-    vf scale, minimum;
-} weight_scale;
-
-INLINE void decode_signed(const packed_slice *s, size_t strip, size_t first, size_t count,
-                          decoded_part *to) {
-    s->decode(s->data + strip * s->stride, first, count, (uint8_t)stored_centre(s->format->centre),
-              to);
+INLINE void decode_signed(const packed_slice *s, size_t strip, decoded_part *to, size_t step,
+                          prefetcher *ahead) {
+    s->decode(s->data + strip * s->stride, s->depth / PART,
+              (uint8_t)stored_centre(s->format->centre), to, step, ahead);
 }
 
-INLINE weight_scale scale_of_half(const format *f, const decoded_part *w, size_t half) {
-    const size_t own = f->scale_length == PART ? 0 : half;
-    return (weight_scale){w->scale[own], f->has_minimum ? w->minimum[own] : v_splat(-0.0F)};
+/* Which of a part's scales a half of its weights has. */
+INLINE size_t scale_of_half(const format *f, size_t half) {
+    return f->scale_length == PART ? 0 : half;
 }
 
-/* A scale times a code is exact in every type with a minimum, so fusing the sum changes nothing. */
-INLINE vf weight_of(const decoded_part *w, weight_scale s, size_t quad, size_t byte) {
-    return v_accumulate(v_to_float((vi)top_bytes(&w->codes[quad], byte) >> 24), s.scale, s.minimum);
+/* From signed codes. A scale times a code is exact in every type with a minimum, so fusing the sum
+ * changes nothing. */
+INLINE vf weight_of(const decoded_part *w, size_t quad, size_t byte, vf scale, const vf *minimum) {
+    const vf code = v_to_float((vi)top_bytes(&w->codes[quad], byte) >> 24);
+    return minimum ? v_multiply_add(code, scale, *minimum) : code * scale;
+}
+
+INLINE void widen_half(bool has_minimum, const decoded_part *w, size_t half, size_t own,
+                       float *to) {
+    const vf scale = w->scale[own], minimum = has_minimum ? w->minimum[own] : scale;
+    UNROLLED for (size_t k = 0; k < PART / 2; k++) {
+        v_store(to + k * STRIP, weight_of(w, half * QUADS / 2 + k / 4, k % 4, scale,
+                                          has_minimum ? &minimum : NULL));
+    }
 }
 
 static inline void widen_quantised(const packed_slice *s, size_t strip, float *to,
@@ -99,16 +97,16 @@ static inline void widen_quantised(const packed_slice *s, size_t strip, float *t
     const format f = *s->format;
     const size_t parts = s->depth / PART;
     decoded_part decoded[SLICE / PART * STRIP_VECTORS];
-    decode_signed(s, strip, 0, parts, decoded);
+    decode_signed(s, strip, decoded, STRIP_VECTORS, ahead);
     prefetcher lines = *ahead;
     for (size_t i = 0; i < parts * STRIP_VECTORS; i++) {
         float *values = to + i / STRIP_VECTORS * PART * STRIP + i % STRIP_VECTORS * LANES;
         prefetch_for(&lines, WIDENING_WORK * LANES * PART);
-        UNROLLED for (size_t half = 0; half < 2; half++) {
-            const weight_scale scale = scale_of_half(&f, &decoded[i], half);
-            UNROLLED for (size_t k = half * PART / 2; k < (half + 1) * PART / 2; k++) {
-                v_store(values + k * STRIP, weight_of(&decoded[i], scale, k / 4, k % 4));
-            }
+        ROLLED for (size_t half = 0; half < 2; half++, values += PART / 2 * STRIP) {
+            if (f.has_minimum)
+                widen_half(true, &decoded[i], half, scale_of_half(&f, half), values);
+            else
+                widen_half(false, &decoded[i], half, scale_of_half(&f, half), values);
         }
     }
     *ahead = lines;

@@ -36,9 +36,10 @@ typedef struct strip_source {
     size_t scales_stride, group_size, left_in_group;
 } strip_source;
 
-/* Decodes `count` parts of a strip into the instruction set's own decoded_part, and takes `less`
- * from each code. */
-typedef void decode_fn(const uint8_t *strip, size_t first, size_t count, uint8_t less, void *to);
+/* Decodes a strip's first `parts` parts, and takes `less` from each code. A part becomes one of the
+ * instruction set's own decoded_part for each vector of rows, and the next part's lie `step` on. */
+typedef void decode_fn(const uint8_t *strip, size_t parts, uint8_t less, void *to, size_t step,
+                       prefetcher *ahead);
 
 /* One slice of one panel, as packed strips. */
 typedef struct packed_slice {
@@ -74,8 +75,8 @@ typedef struct row_product {
     bool add;
 } row_product;
 
-/* The most columns that one cache line of weights holds. */
-enum { INPUT_UNIT = CACHE_LINE };
+/* The most columns that a row_product takes in one step. */
+enum { INPUT_UNIT = 32 };
 
 typedef void pack_fn(const strip_source *source, uint8_t *strip, prefetcher *ahead);
 typedef void multiply_fn(const slice_product *product, prefetcher *ahead);
@@ -100,6 +101,9 @@ typedef struct int8_kernels {
     void (*round)(const format *weights, const row_copy *rows, void *to, size_t input_tokens);
     multiply_fn *many_tokens;
     multiply_fn *one_token[TYPE_COUNT];
+    /* sums[row] = a strip of the caller's rows . the only token. For types with short blocks. */
+    void (*in_place[TYPE_COUNT])(const strip_source *source, const void *input, float *sums,
+                                 prefetcher *ahead);
 } int8_kernels;
 
 typedef struct kernels {

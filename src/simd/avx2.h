@@ -63,6 +63,8 @@ INLINE vu v_lookup(vu table, vu bytes) {
     return (vu)_mm256_shuffle_epi8((__m256i)table, (__m256i)bytes);
 }
 
+INLINE vu v_join(const four_lanes fours[LANES / 4]) { return (vu)join_halves(fours); }
+
 INLINE vu v_repeat_byte(vu x, unsigned byte) {
     return v_lookup(x, v_load_table(lane_starts) + byte * 0x01010101U);
 }
@@ -96,7 +98,9 @@ INLINE vi v_dot_bytes(vi partial, vu codes, vu inputs) {
 #elif defined(SWIGLU_EMULATE_VNNI)
     return v_dot_bytes_by_shifts(partial, codes, inputs);
 #else
-    return (vi)_mm256_dpbusd_avx_epi32((__m256i)partial, (__m256i)codes, (__m256i)inputs);
+    ADD_IN_PLACE("%{vex%} vpdpbusd", partial, codes, inputs,
+                 _mm256_dpbusd_avx_epi32((__m256i)partial, (__m256i)codes, (__m256i)inputs));
+    return partial;
 #endif
 }
 

@@ -15,7 +15,8 @@ INLINE vf v_fma(vf a, vf b, vf c) { return _mm512_fmadd_ps(a, b, c); }
 #ifdef HAS_BF16_PAIRS
 /* The same bits as an FMA of the high halves and then one of the low, with subnormals flushed. */
 INLINE vf v_accumulate_words(vf a, vf b, vf c) {
-    return (vf)in_order((vi)_mm512_dpbf16_ps(c, (__m512bh)a, (__m512bh)b));
+    ADD_IN_PLACE("vdpbf16ps", c, a, b, _mm512_dpbf16_ps(c, (__m512bh)a, (__m512bh)b));
+    return c;
 }
 #endif
 
@@ -78,6 +79,11 @@ INLINE vu v_lookup(vu table, vu bytes) {
     return (vu)_mm512_shuffle_epi8((__m512i)table, (__m512i)bytes);
 }
 
+INLINE vu v_join(const four_lanes fours[LANES / 4]) {
+    return (vu)_mm512_inserti64x4(_mm512_castsi256_si512(join_halves(fours)),
+                                  join_halves(fours + 2), 1);
+}
+
 INLINE vu v_repeat_byte(vu x, unsigned byte) {
     return v_lookup(x, v_load_table(lane_starts) + byte * 0x01010101U);
 }
@@ -129,7 +135,9 @@ INLINE vi v_dot_bytes(vi partial, vu codes, vu inputs) {
 #elif defined(SWIGLU_EMULATE_VNNI)
     return v_dot_bytes_by_shifts(partial, codes, inputs);
 #else
-    return (vi)_mm512_dpbusd_epi32((__m512i)partial, (__m512i)codes, (__m512i)inputs);
+    ADD_IN_PLACE("vpdpbusd", partial, codes, inputs,
+                 _mm512_dpbusd_epi32((__m512i)partial, (__m512i)codes, (__m512i)inputs));
+    return partial;
 #endif
 }
 

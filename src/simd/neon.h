@@ -15,7 +15,9 @@ enum { DOT_IN_16_BITS = 1 };
 #endif
 
 INLINE vf v_fma(vf a, vf b, vf c) { return vfmaq_f32(c, a, b); }
-INLINE vf v_accumulate(vf a, vf b, vf c) { return v_fma(a, b, c); }
+INLINE vi in_order(vi x) { return x; }
+INLINE vf v_accumulate(vf a, vf b, vf c) { return v_multiply_add(a, b, c); }
+INLINE vf v_multiply_add(vf a, vf b, vf c) { return v_fma(a, b, c); }
 INLINE vf v_at_least(vf x, vf bound) { return vmaxq_f32(x, bound); }
 INLINE vf v_at_most(vf x, vf bound) { return vminq_f32(x, bound); }
 INLINE vf v_if_less(vf a, vf b, vf yes, vf no) { return vbslq_f32(vcltq_f32(a, b), yes, no); }
@@ -55,6 +57,8 @@ INLINE vu v_load_table(const uint8_t table[16]) { return (vu)vld1q_u8(table); }
 INLINE vu v_lookup(vu table, vu bytes) {
     return (vu)vqtbl1q_u8((uint8x16_t)table, (uint8x16_t)bytes);
 }
+
+INLINE vu v_join(const four_lanes fours[LANES / 4]) { return fours[0]; }
 
 INLINE vu v_repeat_byte(vu x, unsigned byte) {
     return v_lookup(x, ((vu){0, 4, 8, 12} + byte) * 0x01010101U);

@@ -26,7 +26,9 @@ INLINE vf v_fma(vf a, vf b, vf c) {
                                    vf);
 }
 
-INLINE vf v_accumulate(vf a, vf b, vf c) { return a * b + c; }
+INLINE vi in_order(vi x) { return x; }
+INLINE vf v_accumulate(vf a, vf b, vf c) { return v_multiply_add(a, b, c); }
+INLINE vf v_multiply_add(vf a, vf b, vf c) { return a * b + c; }
 INLINE vu select_bits(vi mask, vu yes, vu no) { return ((vu)mask & yes) | (~(vu)mask & no); }
 INLINE vf v_if_less(vf a, vf b, vf yes, vf no) { return (vf)select_bits(a < b, (vu)yes, (vu)no); }
 INLINE vf v_at_least(vf x, vf bound) { return v_if_less(x, bound, bound, x); }
@@ -101,6 +103,8 @@ INLINE vu v_lookup(vu table, vu bytes) {
     for (size_t i = 0; i < sizeof found; i++) found[i] = entries[found[i]];
     return v_load_bits(found);
 }
+
+INLINE vu v_join(const four_lanes fours[LANES / 4]) { return fours[0]; }
 
 INLINE vu v_repeat_byte(vu x, unsigned byte) { return (x >> 8 * byte & 0xFF) * 0x01010101U; }
 

@@ -1,8 +1,8 @@
 /* The vector vocabulary. An instruction set's header defines LANES, includes this file, and defines
  * the operations declared below. Arithmetic, shifts and logic are the compiler's vector operators.
  *
- * Every operation gives the same bits on every instruction set, except v_fma and v_accumulate on
- * the portable path. */
+ * Every operation gives the same bits on every instruction set, except the multiply-adds on the
+ * portable path. */
 #ifndef SWIGLU_SIMD_VECTOR_H
 #define SWIGLU_SIMD_VECTOR_H
 
@@ -39,12 +39,17 @@ typedef uint16_t vh __attribute__((vector_size(LANES * 4)));
 typedef int16_t vs __attribute__((vector_size(LANES * 4)));
 typedef int8_t vb __attribute__((vector_size(LANES * 4)));
 typedef uint8_t vub __attribute__((vector_size(LANES * 4)));
+typedef uint32_t four_lanes __attribute__((vector_size(16)));
 /* One 16-bit value for each lane, in half a vector. */
 typedef uint16_t narrow_16 __attribute__((vector_size(LANES * 2)));
 
 INLINE vf v_fma(vf a, vf b, vf c);
 /* v_fma, or a product and a sum where that is much faster. */
+INLINE vf v_multiply_add(vf a, vf b, vf c);
+/* The same for one of a tile's running sums, which stays in its register. */
 INLINE vf v_accumulate(vf a, vf b, vf c);
+/* x, computed where this stands. On x86, compilers would start every sum early, and spill. */
+INLINE vi in_order(vi x);
 /* These keep a NaN in x. The bound is neither NaN nor zero. */
 INLINE vf v_at_least(vf x, vf bound);
 INLINE vf v_at_most(vf x, vf bound);
@@ -73,6 +78,7 @@ INLINE narrow_16 v_load_i8(const void *from);
 /* Replaces each byte, which is below 16, with that entry of the table. */
 INLINE vu v_load_table(const uint8_t table[16]);
 INLINE vu v_lookup(vu table, vu bytes);
+INLINE vu v_join(const four_lanes fours[LANES / 4]);
 /* Each lane's given byte, four times over. */
 INLINE vu v_repeat_byte(vu x, unsigned byte);
 /* Reads `count` 32-bit words, 4, 8 or 16, from each of LANES rows. words[i] has each row's i-th. */
@@ -103,12 +109,24 @@ INLINE vu v_load_bits(const void *from) {
 
 INLINE void v_store_bits(void *to, vu x) { memcpy(to, &x, sizeof x); }
 
-/* table[indices[lane * step]]. Gather instructions are slower than this on AMD's CPUs, and on those
- * of Intel's whose microcode guards them against a side channel. */
-INLINE vu v_gather(const uint32_t *table, const uint16_t *indices, size_t step) {
-    vu x = {0};
-    UNROLLED for (size_t lane = 0; lane < LANES; lane++) { x[lane] = table[indices[lane * step]]; }
-    return x;
+INLINE uint32_t entry_for(const uint32_t *table, const uint8_t *at, size_t bytes, uint32_t mask) {
+    uint16_t index = *at;
+    if (bytes == 2) memcpy(&index, at, 2);
+    return table[index & mask];
+}
+
+/* table[index & mask], where each lane's index is the `bytes` bytes at `indices` + 4 * lane. Gather
+ * instructions are slower than this on AMD's CPUs, and on those of Intel's whose microcode guards
+ * them against a side channel. */
+INLINE vu v_gather(const uint32_t *table, const uint8_t *indices, size_t bytes, uint32_t mask) {
+    four_lanes fours[LANES / 4];
+    UNROLLED for (size_t i = 0; i < LANES / 4; i++) {
+        const uint8_t *at = indices + 16 * i;
+        fours[i] = (four_lanes){
+            entry_for(table, at, bytes, mask), entry_for(table, at + 4, bytes, mask),
+            entry_for(table, at + 8, bytes, mask), entry_for(table, at + 12, bytes, mask)};
+    }
+    return v_join(fours);
 }
 
 /* The float products take their operands as 32-bit words. A word is one f32 column, except where

@@ -12,15 +12,20 @@ enum { DOT_IN_16_BITS = 0, DOT_SIGNED = 0 };
 enum { DOT_IN_16_BITS = 1, DOT_SIGNED = 0 };
 #endif
 
-/* Keeps sums in the order written. Compilers would start them all early, and spill. */
 INLINE vi in_order(vi x) {
+#ifndef SWIGLU_COMPACT
     __asm__ volatile("" : "+v"(x));
+#endif
     return x;
 }
 
 static const uint8_t lane_starts[16] = {0, 0, 0, 0, 4, 4, 4, 4, 8, 8, 8, 8, 12, 12, 12, 12};
 
 INLINE __m128i load_128(const void *from) { return _mm_loadu_si128((const __m128i_u *)from); }
+
+INLINE __m256i join_halves(const four_lanes fours[2]) {
+    return _mm256_inserti128_si256(_mm256_castsi128_si256((__m128i)fours[0]), (__m128i)fours[1], 1);
+}
 
 INLINE uint32_t max_across_256(__m256i x) {
     __m128i m = _mm_max_epu32(_mm256_castsi256_si128(x), _mm256_extracti128_si256(x, 1));
@@ -40,6 +45,21 @@ INLINE float add_across_256(__m256 x) {
     return s[0] + s[1];
 }
 
-INLINE vf v_accumulate(vf a, vf b, vf c) { return (vf)in_order((vi)v_fma(a, b, c)); }
+INLINE vf v_multiply_add(vf a, vf b, vf c) { return v_fma(a, b, c); }
+
+/* Given an intrinsic, GCC copies a tile's sums from register to register around it. Given the
+ * instruction, it leaves them where they are. */
+#if defined(__clang__) || defined(SWIGLU_COMPACT)
+#define ADD_IN_PLACE(instruction, sum, a, b, intrinsic)                                            \
+    sum = (__typeof__(sum))in_order((vi)(intrinsic))
+#else
+#define ADD_IN_PLACE(instruction, sum, a, b, intrinsic)                                            \
+    __asm__ volatile(instruction " {%2, %1, %0|%0, %1, %2}" : "+v"(sum) : "v"(a), "vm"(b))
+#endif
+
+INLINE vf v_accumulate(vf a, vf b, vf c) {
+    ADD_IN_PLACE("vfmadd231ps", c, a, b, v_fma(a, b, c));
+    return c;
+}
 
 #endif

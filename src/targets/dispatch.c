@@ -23,6 +23,10 @@ static unsigned cpu_features(void) {
     cpu.leaf7_1_eax |= X86_AVX_VNNI;
     cpu.leaf7_ecx |= X86_AVX512_VNNI;
 #endif
+#ifdef SWIGLU_EMULATE_AVX512
+    if (x86_features(cpu))
+        return CPU_AVX2 | CPU_AVX2_VNNI | CPU_AVX512 | CPU_AVX512_VNNI | CPU_FAST_BF16;
+#endif
     return x86_features(cpu);
 }
 
@@ -55,7 +59,9 @@ static const isa levels[] = {
 #endif
 };
 
-static const isa *choose(void) {
+const isa *_Atomic swiglu_chosen_isa;
+
+const isa *swiglu_choose_isa(void) {
     const unsigned features = cpu_features();
     const char *ceiling = getenv("SWIGLU_ISA");
     const isa *best = levels;
@@ -63,17 +69,8 @@ static const isa *choose(void) {
         if (has_all(features, levels[i].features)) best = &levels[i];
         if (ceiling && strcasecmp(ceiling, levels[i].name) == 0) break;
     }
+    atomic_store_explicit(&swiglu_chosen_isa, best, memory_order_relaxed);
     return best;
-}
-
-const isa *swiglu_active_isa(void) {
-    static const isa *_Atomic chosen;
-    const isa *level = atomic_load_explicit(&chosen, memory_order_relaxed);
-    if (!level) { /* threads that race here all choose the same constant */
-        level = choose();
-        atomic_store_explicit(&chosen, level, memory_order_relaxed);
-    }
-    return level;
 }
 
 const char *swiglu_isa(void) { return swiglu_active_isa()->name; }

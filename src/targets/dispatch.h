@@ -2,6 +2,8 @@
 #ifndef SWIGLU_TARGETS_DISPATCH_H
 #define SWIGLU_TARGETS_DISPATCH_H
 
+#include <stdatomic.h>
+
 #include "kernels/table.h"
 
 /* CPU features that change only the narrow products share the other kernels. */
@@ -13,7 +15,14 @@ typedef struct isa {
     const type_kernels *bf16; /* without these, rounded inputs are kept as f32 */
 } isa;
 
-const isa *swiglu_active_isa(void);
+/* Null until the first call has chosen. Threads that race to do so all choose the same constant. */
+extern const isa *_Atomic swiglu_chosen_isa;
+const isa *swiglu_choose_isa(void);
+
+static inline const isa *swiglu_active_isa(void) {
+    const isa *level = atomic_load_explicit(&swiglu_chosen_isa, memory_order_relaxed);
+    return level ? level : swiglu_choose_isa();
+}
 
 static inline const kernels *active_kernels(void) { return swiglu_active_isa()->kernels; }
 

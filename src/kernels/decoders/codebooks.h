@@ -7,36 +7,33 @@
 #include "formats/codebooks.h"
 #include "kernels/decoders/strip.h"
 
-/* The entries for the two 16-bit indices in each lane. */
-INLINE void entries_of_halves(const uint32_t *book, vu halves, vu *low, vu *high) {
-    uint16_t indices[2 * LANES];
-    v_store_bits(indices, halves);
-    __asm__("" : "+m"(indices)); /* a load gets an index faster than an extraction does */
-    *low = v_gather(book, indices, 2);
-    *high = v_gather(book, indices + 1, 2);
+/* The entries for the four index bytes at `offset`. */
+INLINE void entries_at(const uint32_t *book, packed_part p, size_t offset, vu entries[4]) {
+    UNROLLED for (size_t i = 0; i < 4; i++) {
+        entries[i] = v_gather(book, plane(p, offset, 4) + i, 1, 0xFF);
+    }
 }
 
-/* The entries for the four index bytes in each lane. `high` has no more than 16 bits, and holds
- * the `bits` further bits of each index, `apart` bits from one to the next. */
-INLINE void entries_of_bytes(const uint32_t *book, vu bytes, vu high, unsigned bits, unsigned apart,
-                             vu entries[4]) {
+/* The same for longer indices. `high` has no more than 16 bits, and holds the `bits` further bits
+ * of each index, `apart` bits from one to the next. */
+INLINE void long_entries_at(const uint32_t *book, packed_part p, size_t offset, vu high,
+                            unsigned bits, unsigned apart, vu entries[4]) {
     const uint32_t mask = ((1U << bits) - 1) * 0x01000100;
+    vu pairs[2];
     high |= high << (16 - 2 * apart);
     UNROLLED for (unsigned odd = 0; odd < 2; odd++) {
-        const vu halves = (bytes >> 8 * odd & 0x00FF00FF) | (high << (8 - odd * apart) & mask);
-        entries_of_halves(book, halves, &entries[odd], &entries[2 + odd]);
+        pairs[odd] =
+            (word_at(p, offset) >> 8 * odd & 0x00FF00FF) | (high << (8 - odd * apart) & mask);
+    }
+    __asm__("" : "+m"(pairs)); /* a load gets an index faster than an extraction does */
+    UNROLLED for (size_t i = 0; i < 4; i++) {
+        entries[i] = v_gather(book, (const uint8_t *)&pairs[i % 2] + i / 2 * 2, 2, 0xFFFF);
     }
 }
 
 /* Two entries of four weights become one of eight. */
-INLINE void entries_of_quads(const uint32_t *book, packed_part p, vu high, unsigned bits,
-                             vu entries[4]) {
-    UNROLLED for (size_t half = 0; half < 2; half++) {
-        vu quads[4];
-        entries_of_bytes(book, word_at(p, 8 * p.part + 4 * half), high >> 4 * half, bits, 1, quads);
-        entries[2 * half] = quads[0] | quads[1] << 4;
-        entries[2 * half + 1] = quads[2] | quads[3] << 4;
-    }
+INLINE void join_entries(const vu quads[QUADS], vu entries[4]) {
+    UNROLLED for (size_t i = 0; i < 4; i++) { entries[i] = quads[2 * i] | quads[2 * i + 1] << 4; }
 }
 
 INLINE void split_entry(vu entry, size_t i, decoded_part *w) {
@@ -61,10 +58,20 @@ INLINE vu with_eighth_signs(vu sevens) {
     return sevens | (parity & EACH_BYTE(128));
 }
 
-/* From four fields of seven bits in a row. */
-INLINE vu signs_of_word(vu word) {
-    const vu halves = (word & 0x3FFF) | (word << 2 & 0x3FFF0000);
-    return with_eighth_signs(halves + (halves & 0x3F803F80));
+/* In the XXS types each part has a word of four times seven signs, with its factor on top. Packing
+ * completes the signs, and gathers the factors in a word after the block's `bytes` others. */
+INLINE void pack_xxs(packing p, size_t bytes, size_t first_signs, size_t apart) {
+    move_words(p, 2, 0, bytes, 0);
+    vu factors = {0};
+    ROLLED for (size_t part = 0; part < 8; part++) {
+        uint8_t *signs = plane_to_fill(p, first_signs + part * apart, 4);
+        const vu word = v_load_bits(signs);
+        const vu halves = (word & 0x3FFF) | (word << 2 & 0x3FFF0000);
+        v_store_bits(signs, with_eighth_signs(halves + (halves & 0x3F803F80)));
+        factors = factors >> 4 | (word & 0xF0000000);
+    }
+    put_word(p, bytes, factors);
+    put_half(p, bytes + 4, source_word(p, 0, 0));
 }
 
 /* d (2 factor + 1), for a factor in the low `bits` bits. */
@@ -75,6 +82,12 @@ INLINE vf odd_multiple(vf d, vu factor, unsigned bits) {
 INLINE void nibble_scales(vf d, vu nibbles, decoded_part *w) {
     w->scale[0] = odd_multiple(d, nibbles, 4);
     w->scale[1] = odd_multiple(d, nibbles >> 4, 4);
+}
+
+/* From a word of the parts' factors at `offset`, and the scale after it. */
+INLINE vf scale_of_part(packed_part p, size_t offset, float unit) {
+    return odd_multiple(f16_at(p, offset + 4) * unit, v_shift_right(word_at(p, offset), 4 * p.part),
+                        4);
 }
 
 /* A row's index-th 16 bits in the 4-byte planes from `offset` on. */
@@ -89,7 +102,7 @@ INLINE void decode_IQ1_S(packed_part p, decoded_part *w) {
     const vu more = half_at(p, 32, p.part);
     const vu signs = (vu)((vi)more > 0x7FFF) & 0x88888888;
     vu entries[4];
-    entries_of_bytes(swiglu_iq1_s_book, word_at(p, 4 * p.part), more, 3, 3, entries);
+    long_entries_at(swiglu_iq1_s_book, p, 4 * p.part, more, 3, 3, entries);
     UNROLLED for (size_t i = 0; i < 4; i++) { split_entry(entries[i] | signs, i, w); }
     w->scale[0] = odd_multiple(f16_at(p, 48) * 0.125F, more >> 12, 3);
 }
@@ -108,7 +121,7 @@ INLINE void pack_IQ1_M(packing p) {
 INLINE void decode_IQ1_M(packed_part p, decoded_part *w) {
     const vu more = half_at(p, 32, p.part);
     vu entries[4];
-    entries_of_bytes(swiglu_iq1_s_book, word_at(p, 4 * p.part), more, 3, 4, entries);
+    long_entries_at(swiglu_iq1_s_book, p, 4 * p.part, more, 3, 4, entries);
     UNROLLED for (unsigned i = 0; i < 4; i++) {
         const vu signs = (vu)((vi)(more << (28 - 4 * i)) >> 31) & 0x88888888;
         split_entry(entries[i] | signs, i, w);
@@ -119,15 +132,14 @@ INLINE void decode_IQ1_M(packed_part p, decoded_part *w) {
     }
 }
 
-INLINE void pack_IQ2_XXS(packing p) { pack_scale_then_words(p, 64, 0); }
+INLINE void pack_IQ2_XXS(packing p) { pack_xxs(p, 64, 4, 8); }
 
-/* A part is a word of indices, and a word of signs with the factor on top. */
+/* A part is a word of indices, and a word of signs. */
 INLINE void decode_IQ2_XXS(packed_part p, decoded_part *w) {
-    const vu more = word_at(p, 8 * p.part + 4);
     vu entries[4];
-    entries_of_bytes(swiglu_iq2_xxs_book, word_at(p, 8 * p.part), (vu){0}, 0, 1, entries);
-    add_signs(entries, signs_of_word(more), w);
-    w->scale[0] = odd_multiple(f16_at(p, 64) * 0.125F, more >> 28, 4);
+    entries_at(swiglu_iq2_xxs_book, p, 8 * p.part, entries);
+    add_signs(entries, word_at(p, 8 * p.part + 4), w);
+    w->scale[0] = scale_of_part(p, 64, 0.125F);
 }
 
 INLINE void pack_IQ2_XS(packing p) { pack_scale_then_words(p, 72, 0); }
@@ -137,8 +149,10 @@ INLINE void decode_IQ2_XS(packed_part p, decoded_part *w) {
     vu entries[4], signs[2];
     UNROLLED for (size_t half = 0; half < 2; half++) {
         const vu word = word_at(p, 8 * p.part + 4 * half);
-        entries_of_halves(swiglu_iq2_xs_book, word & 0x01FF01FF, &entries[2 * half],
-                          &entries[2 * half + 1]);
+        UNROLLED for (size_t i = 0; i < 2; i++) {
+            entries[2 * half + i] =
+                v_gather(swiglu_iq2_xs_book, plane(p, 8 * p.part + 4 * half, 4) + 2 * i, 2, 511);
+        }
         signs[half] = (word >> 9 & 0x7F) | (word >> 17 & 0x7F00);
     }
     add_signs(entries, with_eighth_signs(signs[0] | signs[1] << 16), w);
@@ -150,31 +164,34 @@ INLINE void pack_IQ2_S(packing p) { pack_scale_then_words(p, 80, 0); }
 /* Indices, signs, two more bits of each index, factors. */
 INLINE void decode_IQ2_S(packed_part p, decoded_part *w) {
     vu entries[4];
-    entries_of_bytes(swiglu_iq2_s_book, word_at(p, 4 * p.part), byte_at(p, 64, p.part) >> 24, 2, 2,
-                     entries);
+    long_entries_at(swiglu_iq2_s_book, p, 4 * p.part, byte_at(p, 64, p.part) >> 24, 2, 2, entries);
     add_signs(entries, word_at(p, 32 + 4 * p.part), w);
     nibble_scales(f16_at(p, 80) * 0.125F, byte_at(p, 72, p.part) >> 24, w);
 }
 
-INLINE void pack_IQ3_XXS(packing p) { pack_scale_then_words(p, 96, 0); }
+INLINE void pack_IQ3_XXS(packing p) { pack_xxs(p, 96, 64, 4); }
 
-/* Indices, and then for each part a word of signs with the factor on top. */
+/* Indices, and then for each part a word of signs. */
 INLINE void decode_IQ3_XXS(packed_part p, decoded_part *w) {
-    const vu more = word_at(p, 64 + 4 * p.part);
-    vu entries[4];
-    entries_of_quads(swiglu_iq3_xxs_book, p, (vu){0}, 0, entries);
-    add_signs(entries, signs_of_word(more), w);
-    w->scale[0] = odd_multiple(f16_at(p, 96) * 0.25F, more >> 28, 4);
+    vu quads[QUADS], entries[4];
+    entries_at(swiglu_iq3_xxs_book, p, 8 * p.part, quads);
+    entries_at(swiglu_iq3_xxs_book, p, 8 * p.part + 4, quads + 4);
+    join_entries(quads, entries);
+    add_signs(entries, word_at(p, 64 + 4 * p.part), w);
+    w->scale[0] = scale_of_part(p, 96, 0.25F);
 }
 
 INLINE void pack_IQ3_S(packing p) { pack_scale_then_words(p, 108, 0); }
 
 /* Indices, one more bit of each, signs, factors. */
 INLINE void decode_IQ3_S(packed_part p, decoded_part *w) {
-    vu entries[4];
-    entries_of_quads(swiglu_iq3_s_book, p, byte_at(p, 64, p.part) >> 24, 1, entries);
+    const vu high = byte_at(p, 64, p.part) >> 24;
+    vu quads[QUADS], entries[4];
+    long_entries_at(swiglu_iq3_s_book, p, 8 * p.part, high, 1, 1, quads);
+    long_entries_at(swiglu_iq3_s_book, p, 8 * p.part + 4, high >> 4, 1, 1, quads + 4);
+    join_entries(quads, entries);
     add_signs(entries, word_at(p, 72 + 4 * p.part), w);
-    w->scale[0] = odd_multiple(f16_at(p, 108), v_shift_right(word_at(p, 104), 4 * p.part), 4);
+    w->scale[0] = scale_of_part(p, 104, 1);
 }
 
 #endif

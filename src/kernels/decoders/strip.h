@@ -85,10 +85,31 @@ typedef struct packing {
     uint8_t *block;
     size_t lane;
     const float *scales; /* grouped int8: the first row's, for this block */
-    size_t scales_stride;
+    size_t scales_stride, left_in_group;
 } packing;
 
 typedef void packer(packing p);
+
+INLINE packing start_packing(const format *f, const strip_source *source, size_t row,
+                             uint8_t *block, size_t lane) {
+    const float *scales =
+        f->type == SWIGLU_I8_GROUPED ? source->scales + row * source->scales_stride : NULL;
+    return (packing){source->data + row * source->stride,
+                     source->stride,
+                     block,
+                     lane,
+                     scales,
+                     source->scales_stride,
+                     source->left_in_group};
+}
+
+/* Floats go PART columns at a time. */
+INLINE void to_next_block(const format *f, const strip_source *source, packing *p) {
+    p->from += source_bytes(f, max_size(f->block_length, PART));
+    if (f->type != SWIGLU_I8_GROUPED || (p->left_in_group -= PART) > 0) return;
+    p->left_in_group = source->group_size;
+    p->scales++;
+}
 
 INLINE uint8_t *plane_to_fill(packing p, size_t offset, size_t width) {
     return p.block + p.lane * width + offset * STRIP;

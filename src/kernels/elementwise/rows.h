@@ -7,7 +7,7 @@
 
 INLINE void scale_step(const float *from, float *to, vf scale, bool add, size_t i, size_t n) {
     const vf x = v_load_some(from + i, n);
-    v_store_some(to + i, add ? v_accumulate(x, scale, v_load_some(to + i, n)) : x * scale, n);
+    v_store_some(to + i, add ? v_multiply_add(x, scale, v_load_some(to + i, n)) : x * scale, n);
 }
 
 static void scale_rows(const row_copy *rows, float scale, bool add) {
@@ -42,7 +42,7 @@ enum { DOT_LANES = 16 };
 
 INLINE vf dot_step(const float *a, const float *b, const float *c, vf sum, size_t i, size_t n) {
     const vf x = v_load_some(a + i, n);
-    return v_accumulate(c ? x * v_load_some(c + i, n) : x, v_load_some(b + i, n), sum);
+    return v_multiply_add(c ? x * v_load_some(c + i, n) : x, v_load_some(b + i, n), sum);
 }
 
 static float dot(size_t n, const float *a, const float *b, const float *c) {
@@ -66,7 +66,7 @@ static float dot(size_t n, const float *a, const float *b, const float *c) {
 INLINE void product_step(const float *const abc[3], float scale, float shift, float *to, bool add,
                          size_t i, size_t n) {
     vf x = v_load_some(abc[0] + i, n) * scale * v_load_some(abc[1] + i, n);
-    if (abc[2]) x = v_accumulate(v_load_some(abc[2] + i, n), v_splat(shift), x);
+    if (abc[2]) x = v_multiply_add(v_load_some(abc[2] + i, n), v_splat(shift), x);
     v_store_some(to + i, add ? x + v_load_some(to + i, n) : x, n);
 }
 

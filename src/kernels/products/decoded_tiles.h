@@ -7,24 +7,22 @@
 #include "kernels/strips.h"
 
 /* Each vector of rows also holds a scale and a minimum in registers. */
-enum { DECODED_TILE_TOKENS = 5, DECODED_VECTORS = 4, SLICE_PARTS = SLICE / PART };
+enum { DECODED_TILE_TOKENS = 5, DECODED_VECTORS = 4 };
 
-INLINE const decoded_part *part_of_vector(const decoded_part *strips, size_t v, size_t part) {
-    return strips + (v / STRIP_VECTORS * SLICE_PARTS + part) * STRIP_VECTORS + v % STRIP_VECTORS;
-}
-
-INLINE void add_half_part(tile_size size, const format *f, const decoded_part *strips, size_t part,
+INLINE void add_half_part(tile_size size, bool has_minimum, size_t own, const decoded_part *w,
                           size_t half, const float *x, vf sums[][DECODED_VECTORS]) {
-    weight_scale scales[DECODED_VECTORS];
+    vf scales[DECODED_VECTORS], minimums[DECODED_VECTORS];
     UNROLLED for (size_t v = 0; v < size.vectors; v++) {
-        scales[v] = scale_of_half(f, part_of_vector(strips, v, part), half);
+        scales[v] = w[v].scale[own];
+        if (has_minimum) minimums[v] = w[v].minimum[own];
     }
     ROLLED for (size_t quad = half * QUADS / 2; quad < (half + 1) * QUADS / 2; quad++) {
         UNROLLED for (unsigned step = 0; step < 4; step++) {
             const size_t byte = chain_column(step);
             vf weights[DECODED_VECTORS];
             UNROLLED for (size_t v = 0; v < size.vectors; v++) {
-                weights[v] = weight_of(part_of_vector(strips, v, part), scales[v], quad, byte);
+                weights[v] =
+                    weight_of(&w[v], quad, byte, scales[v], has_minimum ? &minimums[v] : NULL);
             }
             UNROLLED for (size_t t = 0; t < size.tokens; t++) {
                 const vf input = v_splat(x[t * SLICE + 4 * quad + byte]);
@@ -45,17 +43,21 @@ INLINE size_t decoded_tiles(tile_size size, const slice_product *p, size_t strip
     decoded_part *decoded = p->scratch;
     ROLLED for (; strip + strips <= p->weights.strips; strip += strips) {
         ROLLED for (size_t s = 0; s < strips; s++) {
-            decode_signed(&p->weights, strip + s, 0, parts,
-                          decoded + s * SLICE_PARTS * STRIP_VECTORS);
+            decode_signed(&p->weights, strip + s, decoded + s * STRIP_VECTORS, size.vectors, lines);
         }
         vf sums[DECODED_TILE_TOKENS][DECODED_VECTORS];
         UNROLLED for (size_t i = 0; i < size.tokens * size.vectors; i++) {
             sums[i / size.vectors][i % size.vectors] = (vf){0};
         }
         ROLLED for (size_t i = 0; i < 2 * parts; i++) {
-            prefetch_for(lines, size.tokens * strips * STRIP * PART / 2);
-            add_half_part(size, &f, decoded, i / 2, i % 2, (const float *)p->input + i / 2 * PART,
-                          sums);
+            prefetch_for(lines, (size.tokens + WIDENING_WORK) * strips * STRIP * PART / 2);
+            const float *x = (const float *)p->input + i / 2 * PART;
+            if (f.has_minimum)
+                add_half_part(size, true, scale_of_half(&f, i % 2), decoded + i / 2 * size.vectors,
+                              i % 2, x, sums);
+            else
+                add_half_part(size, false, scale_of_half(&f, i % 2), decoded + i / 2 * size.vectors,
+                              i % 2, x, sums);
         }
         UNROLLED for (size_t t = 0; t < size.tokens; t++) {
             UNROLLED for (size_t v = 0; v < size.vectors; v++) {

@@ -7,14 +7,19 @@
 
 enum { ROW_LEAD = 1024 };
 
-/* One cache line's worth of each of `streams` rows that are `apart` bytes apart. */
+/* The columns in a cache line. FP8 takes fewer at a time, to keep its longer code small. */
+INLINE size_t row_step(const format *f) {
+    return f->block_bytes == 1 ? 2 * LANES : CACHE_LINE / f->block_bytes;
+}
+
+/* One step of each of `streams` rows that are `apart` bytes apart. */
 INLINE void dot_lines(const format *f, size_t tokens, size_t streams, const uint8_t *first,
                       size_t apart, const float *x, vf sums[][FEW_TOKENS]) {
     const size_t size = f->block_bytes;
     UNROLLED for (size_t s = 0; s < streams; s++) {
         const uint8_t *line = first + s * apart;
         prefetch_address((uintptr_t)line + ROW_LEAD);
-        UNROLLED for (size_t i = 0; i < CACHE_LINE / size; i += (size_t)LANES * WORD_COLUMNS) {
+        UNROLLED for (size_t i = 0; i < row_step(f); i += (size_t)LANES * WORD_COLUMNS) {
             const vf words =
                 WORD_COLUMNS == 2 ? v_load(line + i * size) : load_floats(f->type, line + i * size);
             UNROLLED for (size_t t = 0; t < tokens; t++) {
@@ -28,10 +33,10 @@ INLINE void dot_lines(const format *f, size_t tokens, size_t streams, const uint
 /* Rows a quarter of the panel apart, so that dense rows make long streams. */
 INLINE void dot_rows(const format *f, size_t tokens, size_t streams, const row_product *p,
                      size_t row) {
-    const size_t size = f->block_bytes, step = CACHE_LINE / size;
+    const size_t size = f->block_bytes, step = row_step(f);
     const size_t rows_apart = p->rows / STRIPS;
     const size_t whole = p->depth / step * step;
-    /* A row's last line may be short, and is then read from a copy that is padded with zeros. */
+    /* A row's last step may be short, and is then read from a copy that is padded with zeros. */
     uint8_t tails[STRIPS][CACHE_LINE];
     const uint8_t *first = p->weights + row * p->stride;
     ROLLED for (size_t s = 0; s < (whole < p->depth) * streams; s++) {

@@ -18,31 +18,7 @@ enum {
 typedef struct dot_tile {
     dot_form form;
     size_t tokens, vectors;
-    bool paired;
 } dot_tile;
-
-/* A part's codes in 16 bits, for wide inputs.
- *
- * Winograd's pairing halves the multiplications, which many CPUs have only one unit for:
- *     w0 x0 + w1 x1 = (w0 + x1) (w1 + x0) - w0 w1 - x0 x1
- * The last two terms each belong to one side, so they are paid for once, not for every pair of a
- * row and a token. */
-typedef struct wide_codes {
-    vu even[QUADS], odd[QUADS];
-    vi products[2]; /* the sum of even * odd under each scale */
-} wide_codes;
-
-INLINE void widen_codes(dot_tile tile, const decoded_part *w, wide_codes *to) {
-    to->products[0] = to->products[1] = (vi){0};
-    UNROLLED for (size_t quad = 0; quad < QUADS; quad++) {
-        const vu codes = w->codes[quad];
-        to->even[quad] = DOT_SIGNED ? (vu)((vs)((vh)codes << 8) >> 8) : codes & 0x00FF00FF;
-        to->odd[quad] = DOT_SIGNED ? (vu)((vs)codes >> 8) : (vu)((vh)codes >> 8);
-        if (!tile.paired) continue;
-        vi *sum = &to->products[quad * tile.form.scales / QUADS];
-        *sum = v_dot_halves(*sum, to->even[quad], to->odd[quad]);
-    }
-}
 
 INLINE vu v_splat_from(const void *from) { return (vu)v_splat_word(from); }
 
@@ -50,13 +26,15 @@ INLINE void byte_dots(dot_tile tile, size_t half, const decoded_part *w, const b
                       vi dots[][DOT_VECTORS]) {
     const size_t quads = QUADS / tile.form.scales;
     UNROLLED for (size_t run = 0; run < quads / tile.form.run; run++) {
+        const size_t first = half * quads + run * tile.form.run;
         vi partial[DOT_TOKENS][DOT_VECTORS];
         UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
-            const vi start = (vi){0} + (tile.form.has_minimum ? 0 : x[t].head.centring[half]);
+            const vi start =
+                (vi){0} + (tile.form.has_minimum ? 0 : x[t].head.centring[first / tile.form.run]);
             UNROLLED for (size_t v = 0; v < tile.vectors; v++) { partial[t][v] = start; }
         }
         UNROLLED for (size_t i = 0; i < tile.form.run; i++) {
-            const size_t quad = half * quads + run * tile.form.run + i;
+            const size_t quad = first + i;
             UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
                 const vu inputs = v_splat_from(x[t].values + 4 * quad);
                 UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
@@ -73,28 +51,43 @@ INLINE void byte_dots(dot_tile tile, size_t half, const decoded_part *w, const b
     }
 }
 
-INLINE vi add_wide_quad(dot_tile tile, vi dot, const wide_codes *w, size_t quad, vu even, vu odd) {
-    if (tile.paired)
-        return v_dot_halves(dot, (vu)((vh)w->even[quad] + (vh)odd),
-                            (vu)((vh)w->odd[quad] + (vh)even));
-    return v_dot_halves(v_dot_halves(dot, w->even[quad], even), w->odd[quad], odd);
+INLINE vu even_codes(vu codes) {
+    return DOT_SIGNED ? (vu)((vs)((vh)codes << 8) >> 8) : codes & 0x00FF00FF;
+}
+INLINE vu odd_codes(vu codes) { return DOT_SIGNED ? (vu)((vs)codes >> 8) : (vu)((vh)codes >> 8); }
+
+/* Wide inputs take two multiplications for a quad, and many CPUs have one unit for them. Winograd's
+ * pairing needs only one:
+ *     w0 x0 + w1 x1 = (w0 + x1) (w1 + x0) - w0 w1 - x0 x1
+ * Each of the last two terms belongs to one side, so it is paid for once, and not for every pair of
+ * a row and a token. This is the weights' term. */
+INLINE vi pair_products(const decoded_part *w) {
+    vi sum = {0};
+    UNROLLED for (size_t quad = 0; quad < QUADS; quad++) {
+        sum = v_dot_halves(sum, even_codes(w->codes[quad]), odd_codes(w->codes[quad]));
+    }
+    return sum;
 }
 
-INLINE void wide_dots(dot_tile tile, size_t half, const wide_codes *w, const wide_inputs *x,
+/* `paired` has each vector's pair_products, or is null for plain products. */
+INLINE void wide_dots(dot_tile tile, const decoded_part *w, const vi *paired, const wide_inputs *x,
                       vi dots[][DOT_VECTORS]) {
-    const size_t quads = QUADS / tile.form.scales;
     UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
         UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
-            dots[t][v] = (tile.paired ? x[t].paired_centring : x[t].head.centring)[half] -
-                         w[v].products[half];
+            dots[t][v] = x[t].head.centring[paired != NULL] - (paired ? paired[v] : (vi){0});
         }
     }
-    UNROLLED for (size_t quad = half * quads; quad < (half + 1) * quads; quad++) {
+    UNROLLED for (size_t quad = 0; quad < QUADS; quad++) {
         UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
-            const vu even = v_splat_from(x[t].even + 2 * quad);
-            const vu odd = v_splat_from(x[t].odd + 2 * quad);
+            const vu x0 = v_splat_from(x[t].even + 2 * quad),
+                     x1 = v_splat_from(x[t].odd + 2 * quad);
             UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
-                dots[t][v] = add_wide_quad(tile, dots[t][v], &w[v], quad, even, odd);
+                const vu w0 = even_codes(w[v].codes[quad]), w1 = odd_codes(w[v].codes[quad]);
+                if (paired)
+                    dots[t][v] =
+                        v_dot_halves(dots[t][v], (vu)((vh)w0 + (vh)x1), (vu)((vh)w1 + (vh)x0));
+                else
+                    dots[t][v] = v_dot_halves(v_dot_halves(dots[t][v], w0, x0), w1, x1);
             }
         }
     }
@@ -110,28 +103,28 @@ INLINE void add_to_sums(dot_tile tile, const decoded_part *w, const uint8_t *inp
             vf sum = *at;
             UNROLLED for (size_t half = 0; half < tile.form.scales * tile.form.has_minimum;
                           half++) {
-                sum = v_accumulate(w[v].minimum[half], v_splat(x->sum[half]), sum);
+                sum = v_multiply_add(w[v].minimum[half], v_splat(x->sum[half]), sum);
             }
-            *at = v_accumulate(scaled[t][v], input_scale, sum);
+            *at = v_multiply_add(scaled[t][v], input_scale, sum);
         }
     }
 }
 
 /* sums[token][row] += the part's product. The sums are aligned like vectors. */
-INLINE void add_part(dot_tile tile, const decoded_part *w, const wide_codes *wide,
-                     const uint8_t *inputs, float *sums) {
+INLINE void add_part(dot_tile tile, const decoded_part *w, const vi *paired, const uint8_t *inputs,
+                     float *sums) {
     vf scaled[DOT_TOKENS][DOT_VECTORS];
     UNROLLED for (size_t half = 0; half < tile.form.scales; half++) {
         vi dots[DOT_TOKENS][DOT_VECTORS];
         if (tile.form.run)
             byte_dots(tile, half, w, (const void *)inputs, dots);
         else
-            wide_dots(tile, half, wide, (const void *)inputs, dots);
+            wide_dots(tile, w, paired, (const void *)inputs, dots);
         UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
             UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
                 const vf dot = v_to_float(dots[t][v]);
                 const vf scale = w[v].scale[half];
-                scaled[t][v] = half ? v_accumulate(dot, scale, scaled[t][v]) : dot * scale;
+                scaled[t][v] = half ? v_multiply_add(dot, scale, scaled[t][v]) : dot * scale;
             }
         }
     }

@@ -15,23 +15,23 @@ typedef struct dot_form {
 } dot_form;
 
 /* A quad adds two products to each half of a 16-bit partial sum, and each is at most 127 * reach
- * once the centring is in. So a run of 8 quads holds a reach of 16, and a run of 4 holds 32. A
- * centred type has one centring for each scale, and so one run. What fits neither way takes 16-bit
- * products. */
+ * once the centring is in. So a run of 8 quads holds a reach of 16, one of 4 holds 32, and one of 2
+ * holds 64. Beyond that, products are taken in 16 bits. */
 INLINE dot_form dot_form_of(const format *f) {
     const unsigned scales = f->scale_length == PART ? 1 : 2;
-    const unsigned fitting = !DOT_IN_16_BITS || f->reach <= 16 ? 8 : f->reach <= 32 ? 4 : 0;
-    const unsigned wanted = QUADS / scales;
-    const unsigned run = fitting >= wanted ? wanted : f->has_minimum ? fitting : 0;
-    return (dot_form){scales, f->has_minimum, run};
+    const unsigned reach = DOT_IN_16_BITS ? f->reach : 0;
+    const unsigned fitting = reach <= 16 ? 8 : reach <= 32 ? 4 : reach <= 64 ? 2 : 0;
+    return (dot_form){scales, f->has_minimum, (unsigned)min_size(fitting, QUADS / scales)};
 }
 
-/* What one token's PART inputs start with. Each field has a value for each scale of the weights. */
+/* What one token's PART inputs start with. */
 typedef struct input_head {
     float scale;
     union {
-        int32_t centring[2]; /* -centre * sum(inputs), in the form of a partial sum */
-        float sum[2];        /* with a minimum: scale * sum(inputs) */
+        /* For each run, -centre * sum(inputs), in the form of a partial sum. Wide inputs have one
+         * for the part, and then the same less the sum of even[i] * odd[i]. */
+        int32_t centring[DOT_IN_16_BITS ? 4 : 2];
+        float sum[2]; /* with a minimum: scale * sum(inputs), for each scale of the weights */
     };
 } input_head;
 
@@ -42,7 +42,6 @@ typedef struct byte_inputs {
 
 typedef struct wide_inputs {
     input_head head;
-    int32_t paired_centring[2]; /* the centring, less the sum of even[i] * odd[i] */
     int16_t even[PART / 2], odd[PART / 2];
 } wide_inputs;
 
@@ -54,12 +53,13 @@ static inline size_t input_part_bytes(const format *weights) {
     return input_size(dot_form_of(weights));
 }
 
-/* Gives the scale. Each half's inputs are added up, lane by lane, in `totals`. */
-INLINE float round_part(const float *from, int8_t values[PART], vu totals[2]) {
-    enum { VECTORS = PART / LANES };
-    vf x[VECTORS];
+enum { PART_VECTORS = PART / LANES };
+
+/* Gives the scale, and the rounded inputs both as bytes and as one to a lane. */
+INLINE float round_part(const float *from, int8_t bytes[PART], vu whole[PART_VECTORS]) {
+    vf x[PART_VECTORS];
     vu largest = {0}; /* compared as bits, in which NaN is the largest of all */
-    UNROLLED for (size_t v = 0; v < VECTORS; v++) {
+    UNROLLED for (size_t v = 0; v < PART_VECTORS; v++) {
         x[v] = v_load(from + v * LANES);
         largest = v_max_unsigned(largest, (vu)v_abs(x[v]));
     }
@@ -67,13 +67,22 @@ INLINE float round_part(const float *from, int8_t values[PART], vu totals[2]) {
     /* A NaN scale carries a NaN or an infinity into every output of this token. */
     const float scale = max < INFINITY ? max * (1.0F / 127) : NAN;
     const vf inverse = v_splat(scale >= 0x1p-126F ? 1 / scale : 0);
-    totals[0] = totals[1] = (vu){0};
-    UNROLLED for (size_t v = 0; v < VECTORS; v++) {
-        const vu whole = (vu)v_accumulate(x[v], inverse, v_splat(ROUNDER)) - bits_of(ROUNDER);
-        v_store_u8(values + v * LANES, whole);
-        totals[v >= VECTORS / 2] += whole;
+    UNROLLED for (size_t v = 0; v < PART_VECTORS; v++) {
+        whole[v] = (vu)v_multiply_add(x[v], inverse, v_splat(ROUNDER)) - bits_of(ROUNDER);
+        v_store_u8(bytes + v * LANES, whole[v]);
     }
     return scale;
+}
+
+/* The inputs of the index-th of `count` equal ranges, added up lane by lane. */
+INLINE vu range_total(const vu whole[PART_VECTORS], size_t index, size_t count) {
+    static const uint32_t lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    const size_t length = PART / count, first = index * length;
+    vu total = {0};
+    UNROLLED for (size_t v = first / LANES; v * LANES < first + length; v++) { total += whole[v]; }
+    if (length >= LANES) return total;
+    return total &
+           (vu)(v_load_bits(lane_numbers) / (uint32_t)length == (uint32_t)(first % LANES / length));
 }
 
 /* Sums go through 16 bits, which hold any true one, so that a NaN's garbage cannot overflow. */
@@ -88,20 +97,31 @@ INLINE int32_t centring_of(vu total, uint32_t centre, bool in_halves) {
     return (int32_t)((0 - centre * upper) | ((0 - centre * both) & 0xFFFF));
 }
 
-INLINE void widen_inputs(const byte_inputs *narrow, unsigned scales, wide_inputs *to) {
-    int32_t products[2] = {0};
+INLINE void round_to_bytes(size_t ranges, bool has_minimum, uint32_t centre, const float *from,
+                           byte_inputs *to) {
+    vu whole[PART_VECTORS];
+    const float scale = to->head.scale = round_part(from, to->values, whole);
+    UNROLLED for (size_t i = 0; i < ranges; i++) {
+        const vu total = range_total(whole, i, ranges);
+        if (has_minimum && ranges <= 2)
+            to->head.sum[i] = scale * (float)(int32_t)v_sum_across(total);
+        else
+            to->head.centring[i] = centring_of(total, centre, DOT_IN_16_BITS);
+    }
+}
+
+INLINE void round_to_halves(uint32_t centre, const float *from, wide_inputs *to) {
+    vu whole[PART_VECTORS];
+    int8_t bytes[PART];
+    int32_t products = 0;
+    to->head.scale = round_part(from, bytes, whole);
     for (size_t i = 0; i < PART / 2; i++) {
-        to->even[i] = (int16_t)narrow->values[2 * i];
-        to->odd[i] = (int16_t)narrow->values[2 * i + 1];
+        to->even[i] = (int16_t)bytes[2 * i];
+        to->odd[i] = (int16_t)bytes[2 * i + 1];
+        products += to->even[i] * to->odd[i];
     }
-    UNROLLED for (size_t half = 0; half < 2; half++) {
-        ROLLED for (size_t i = half * PART / 4; i < (half + 1) * PART / 4; i++) {
-            products[half] += to->even[i] * to->odd[i];
-        }
-    }
-    to->head = narrow->head;
-    to->paired_centring[0] = to->head.centring[0] - products[0] - (scales == 1 ? products[1] : 0);
-    if (scales == 2) to->paired_centring[1] = to->head.centring[1] - products[1];
+    to->head.centring[0] = centring_of(range_total(whole, 0, 1), centre, false);
+    to->head.centring[1] = to->head.centring[0] - products;
 }
 
 static inline void round_to_int8(const format *weights, const row_copy *rows, void *to,
@@ -109,26 +129,19 @@ static inline void round_to_int8(const format *weights, const row_copy *rows, vo
     const row_copy r = *rows;
     const dot_form form = dot_form_of(weights);
     const uint32_t centre = stored_centre(weights->centre);
-    const bool is_wide = DOT_IN_16_BITS && !form.run;
+    const size_t ranges = form.has_minimum ? form.scales : form.run ? QUADS / form.run : 0;
     for (size_t row = 0; row < r.rows; row++)
         for (size_t part = 0; part < r.width / PART; part++) {
-            const size_t place = part * input_tokens + row;
-            byte_inputs staged;
-            byte_inputs *narrow = is_wide ? &staged : (byte_inputs *)to + place;
-            vu totals[2];
-            const float scale =
-                round_part(r.from + row * r.from_stride + part * PART, narrow->values, totals);
-            if (form.scales == 1) totals[0] += totals[1];
-            narrow->head.scale = scale;
-            UNROLLED for (size_t half = 0; half < 2; half++) {
-                if (half == form.scales) break;
-                if (form.has_minimum)
-                    narrow->head.sum[half] = scale * (float)(int32_t)v_sum_across(totals[half]);
-                else
-                    narrow->head.centring[half] =
-                        centring_of(totals[half], centre, DOT_IN_16_BITS && !is_wide);
-            }
-            if (is_wide) widen_inputs(narrow, form.scales, (wide_inputs *)to + place);
+            const float *from = r.from + row * r.from_stride + part * PART;
+            void *place = (uint8_t *)to + (part * input_tokens + row) * input_size(form);
+            if (ranges == 1)
+                round_to_bytes(1, form.has_minimum, centre, from, place);
+            else if (ranges == 2 || !DOT_IN_16_BITS)
+                round_to_bytes(2, form.has_minimum, centre, from, place);
+            else if (ranges == 4)
+                round_to_bytes(DOT_IN_16_BITS ? 4 : 2, false, centre, from, place);
+            else
+                round_to_halves(centre, from, place);
         }
 }
 

@@ -4,33 +4,57 @@
 
 #include "kernels/products/int8_dots.h"
 
+/* Adds one block of LANES rows to their sums, and gives the inputs of the next. */
+INLINE const uint8_t *add_block(const format *f, decoder *decode, const uint8_t *block, size_t lane,
+                                const uint8_t *x, size_t input_tokens, vf *sum, prefetcher *lines) {
+    const dot_tile tile = {dot_form_of(f), 1, 1};
+    ROLLED for (size_t first = 0; first < f->block_length / PART; first += f->period) {
+        UNROLLED for (unsigned phase = 0; phase < f->period; phase++) {
+            if (phase % 2 == 0)
+                prefetch_for(lines, min_size(f->period, 2) * PART * LANES * (1 + DECODING_WORK));
+            decoded_part w;
+            decode_part(f, decode, (packed_part){block, lane, first + phase, phase}, &w);
+            add_part(tile, &w, NULL, x, (float *)sum);
+            x += input_tokens * input_size(tile.form);
+        }
+    }
+    return x;
+}
+
 /* With one token, decoding is most of the work, so this is built for each type. The codes never
  * leave the registers. */
 INLINE void multiply_one_token(const format *f, decoder *decode, slice_product p,
                                prefetcher *ahead) {
-    const dot_tile tile = {dot_form_of(f), 1, 1, false};
-    const size_t parts = f->block_length / PART;
     prefetcher lines = *ahead;
     ROLLED for (size_t row = 0; row < p.weights.strips * STRIP; row += LANES) {
         const uint8_t *block = p.weights.data + row / STRIP * p.weights.stride;
         const uint8_t *x = p.input;
         vf sum = p.add ? v_load(p.sums + row) : (vf){0};
         ROLLED for (size_t left = blocks_in(f, p.weights.depth); left > 0; left--) {
-            ROLLED for (size_t first = 0; first < parts; first += f->period) {
-                UNROLLED for (unsigned phase = 0; phase < f->period; phase++) {
-                    if (phase % 2 == 0) prefetch_for(&lines, min_size(f->period, 2) * PART * LANES);
-                    decoded_part w;
-                    wide_codes wide;
-                    decode_part(f, decode, (packed_part){block, row % STRIP, first + phase, phase},
-                                &w);
-                    if (!tile.form.run) widen_codes(tile, &w, &wide);
-                    add_part(tile, &w, &wide, x, (float *)&sum);
-                    x += p.input_tokens * input_size(tile.form);
-                }
-            }
+            x = add_block(f, decode, block, row % STRIP, x, p.input_tokens, &sum, &lines);
             block += STRIP * f->packed_bytes;
         }
         v_store(p.sums + row, sum);
+    }
+    *ahead = lines;
+}
+
+/* The same for a strip of the caller's rows, over any depth, where a block is one part. Each is
+ * packed and used at once, so it too stays in registers. */
+INLINE void multiply_in_place(const format *f, packer *pack, decoder *decode, strip_source source,
+                              const void *input, float *sums, prefetcher *ahead) {
+    prefetcher lines = *ahead;
+    ROLLED for (size_t row = 0; row < STRIP; row += LANES) {
+        _Alignas(CACHE_LINE) uint8_t block[STRIP * 2 * PART];
+        packing p = start_packing(f, &source, row, block, 0);
+        const uint8_t *x = input;
+        vf sum = {0};
+        ROLLED for (size_t left = source.depth / PART; left > 0; left--) {
+            pack(p);
+            to_next_block(f, &source, &p);
+            x = add_block(f, decode, block, 0, x, 1, &sum, &lines);
+        }
+        v_store(sums + row, sum);
     }
     *ahead = lines;
 }
@@ -43,40 +67,44 @@ INLINE void pass_tokens(dot_tile tile, const decoded_part *decoded, const uint8_
                         float *sums) {
     /* With 32 registers, a copy that nothing else can reach stays in them. */
     decoded_part own[DOT_VECTORS];
-    wide_codes wide[DOT_VECTORS];
+    vi products[DOT_VECTORS];
     const bool keeps = ACCUMULATORS > 16 && tile.form.run;
+    const bool pairs = !tile.form.run && count >= tile.tokens;
     UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
         if (keeps) own[v] = decoded[v];
-        if (!tile.form.run) widen_codes(tile, &decoded[v], &wide[v]);
+        if (pairs) products[v] = pair_products(&decoded[v]);
     }
     const decoded_part *w = keeps ? own : decoded;
     const size_t size = input_size(tile.form);
     ROLLED for (; count >= tile.tokens; count -= tile.tokens) {
-        add_part(tile, w, wide, x, sums);
+        if (!keeps) __asm__ volatile("" : "+r"(w)); /* or the codes are loaded early, and spilled */
+        add_part(tile, w, products, x, sums);
         x += tile.tokens * size;
         sums += tile.tokens * PANEL;
     }
     tile.tokens = 1;
     ROLLED for (; count > 0; count--, x += size, sums += PANEL) {
-        add_part(tile, w, wide, x, sums);
+        if (!keeps) __asm__ volatile("" : "+r"(w));
+        add_part(tile, w, NULL, x, sums);
     }
 }
 
 /* `count` tokens from `token` on, against `strips` strips from `strip` on. */
 INLINE void pass_strips(dot_form form, size_t strips, const slice_product *p, size_t strip,
                         size_t token, size_t count, prefetcher *lines) {
-    /* Two scales hold twice the registers for each token. */
-    const dot_tile tile = {form, DOT_TOKENS / form.scales,
-                           min_size(DOT_VECTORS, strips * STRIP_VECTORS), true};
+    /* A second scale or a second run holds twice the registers for each token. */
+    const dot_tile tile = {form, form.run % QUADS ? DOT_TOKENS / 2 : DOT_TOKENS,
+                           min_size(DOT_VECTORS, strips * STRIP_VECTORS)};
     const uint8_t *x = (const uint8_t *)p->input + token * input_size(form);
+    const size_t parts = p->weights.depth / PART, step = strips * STRIP_VECTORS;
     decoded_part *decoded = p->scratch;
-    ROLLED for (size_t part = 0; part < p->weights.depth / PART; part++) {
+    UNROLLED for (size_t s = 0; s < strips; s++) {
+        p->weights.decode(p->weights.data + (strip + s) * p->weights.stride, parts, 0,
+                          decoded + s * STRIP_VECTORS, step, lines);
+    }
+    ROLLED for (size_t part = 0; part < parts; part++, decoded += step) {
         prefetch_for(lines, count * strips * STRIP * PART);
-        UNROLLED for (size_t s = 0; s < strips; s++) {
-            p->weights.decode(p->weights.data + (strip + s) * p->weights.stride, part, 1, 0,
-                              decoded + s * STRIP_VECTORS);
-        }
-        ROLLED for (size_t v = 0; v < strips * STRIP_VECTORS; v += tile.vectors) {
+        ROLLED for (size_t v = 0; v < step; v += tile.vectors) {
             pass_tokens(tile, decoded + v, x, count,
                         p->sums + token * PANEL + strip * STRIP + v * LANES);
         }
@@ -106,6 +134,7 @@ INLINE bool ran_as(dot_form form, dot_form actual, const slice_product *p, prefe
     return true;
 }
 
+/* These are all the forms that the types have. Wide inputs come with one scale and no minimum. */
 static inline void multiply_many_tokens(const slice_product *product, prefetcher *ahead) {
     const slice_product p = *product;
     const dot_form form = dot_form_of(p.weights.format);
@@ -115,9 +144,10 @@ static inline void multiply_many_tokens(const slice_product *product, prefetcher
         ran_as((dot_form){2, true, 4}, form, &p, ahead) || !DOT_IN_16_BITS)
         return;
     if (ran_as((dot_form){1, true, 4}, form, &p, ahead) ||
-        ran_as((dot_form){1, false, 0}, form, &p, ahead))
+        ran_as((dot_form){1, false, 2}, form, &p, ahead) ||
+        ran_as((dot_form){2, false, 2}, form, &p, ahead))
         return;
-    many_tokens_as((dot_form){2, false, 0}, &p, ahead);
+    many_tokens_as((dot_form){1, false, 0}, &p, ahead);
 }
 
 #endif
