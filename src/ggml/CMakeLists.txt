@@ -15,7 +15,7 @@ if(ggml_version VERSION_LESS 1.0.0)
                       "Update llama.cpp.")
 endif()
 
-# A source package has no commit, even where it is unpacked inside another repository.
+# A tree without git has no commit, even where it is unpacked inside another repository.
 execute_process(COMMAND git ls-files --error-unmatch CMakeLists.txt WORKING_DIRECTORY ${ggml}
                 RESULT_VARIABLE untracked OUTPUT_QUIET ERROR_QUIET)
 set(ggml_commit unknown)
@@ -39,10 +39,9 @@ set_source_files_properties(load.c PROPERTIES COMPILE_DEFINITIONS
   "BUILT_FOR_VERSION=\"${ggml_version}\";BUILT_FOR_COMMIT=\"${ggml_commit}\"")
 target_link_libraries(ggml-swiglu PRIVATE swiglu::infer Threads::Threads ${CMAKE_DL_LIBS})
 
-# `defs` shows that imports.h lists all that we call. `lazy` and the PLT let a preloaded module bind
-# to a ggml that is loaded later. `nodelete` is because ggml may keep a pointer to workers.c.
-target_compile_options(ggml-swiglu PRIVATE -fplt)
-target_link_options(ggml-swiglu PRIVATE LINKER:-z,defs,-z,lazy,-z,nodelete,--exclude-libs,ALL)
+# `defs` shows that every call of ggml goes through imports.h. `nodelete` is because ggml may keep a
+# pointer into workers.c.
+target_link_options(ggml-swiglu PRIVATE LINKER:-z,defs,-z,nodelete,--exclude-libs,ALL)
 
 if(SWIGLU_INSTALL)
   install(TARGETS ggml-swiglu LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

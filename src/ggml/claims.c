@@ -5,13 +5,13 @@
 /* A fork of ggml may give a type's number another meaning. */
 static bool is_our_type(enum ggml_type type) {
     const swiglu_type_info ours = swiglu_describe_type((swiglu_type)type);
-    return ours.supported && ours.block_length == (size_t)ggml_blck_size(type) &&
-           ours.block_bytes == ggml_type_size(type);
+    return ours.supported && ours.block_length == (size_t)ggml.blck_size(type) &&
+           ours.block_bytes == ggml.type_size(type);
 }
 
 static bool has_plain_rows(const struct ggml_tensor *t) {
-    return t->nb[0] == ggml_type_size(t->type) &&
-           (t->ne[1] == 1 || t->nb[1] >= ggml_row_size(t->type, t->ne[0]));
+    return t->nb[0] == ggml.type_size(t->type) &&
+           (t->ne[1] == 1 || t->nb[1] >= ggml.row_size(t->type, t->ne[0]));
 }
 
 static bool is_on_our_device(const struct ggml_tensor *tensor) {
@@ -30,9 +30,9 @@ bool is_our_product(const struct ggml_tensor *node) {
     if (node->op != GGML_OP_MUL_MAT && node->op != GGML_OP_MUL_MAT_ID) return false;
     const struct ggml_tensor *w = node->src[0], *x = node->src[1];
     const bool has_hint = ggml_get_op_params_i32(node, 1) != GGML_HINT_NONE;
-    return is_our_constant(w) && is_our_type(w->type) && !ggml_is_empty(w) && has_plain_rows(w) &&
+    return is_our_constant(w) && is_our_type(w->type) && !ggml.is_empty(w) && has_plain_rows(w) &&
            x->type == GGML_TYPE_F32 && has_plain_rows(x) && node->type == GGML_TYPE_F32 &&
-           ggml_is_contiguous(node) && !has_hint;
+           ggml.is_contiguous(node) && !has_hint;
 }
 
 static bool is_weighted_experts(const struct ggml_tensor *node) {
@@ -69,5 +69,5 @@ bool claim(const struct ggml_tensor *node) {
     if (is_product) return true;
     if (ggml_op_is_empty(node->op)) return !root_of(node)->buffer || is_on_our_device(node);
     return (touches_weights || looks_up_our_embeddings(node) || joins_our_products(node)) &&
-           cpu_device() && ggml_backend_dev_supports_op(cpu_device(), node);
+           cpu_device() && ggml.backend_dev_supports_op(cpu_device(), node);
 }

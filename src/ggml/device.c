@@ -19,7 +19,7 @@ static bool is_host(ggml_backend_buffer_type_t type) { return (void)type, true; 
 /* Results live in plain memory, so that nothing is copied between ggml's nodes and ours. */
 static ggml_backend_buffer_t allocate_results(ggml_backend_buffer_type_t type, size_t size) {
     ggml_backend_buffer_t buffer =
-        ggml_backend_buft_alloc_buffer(ggml_backend_cpu_buffer_type(), size);
+        ggml.backend_buft_alloc_buffer(ggml.backend_cpu_buffer_type(), size);
     if (buffer) buffer->buft = type;
     return buffer;
 }
@@ -27,7 +27,7 @@ static ggml_backend_buffer_t allocate_results(ggml_backend_buffer_type_t type, s
 static ggml_backend_buffer_t allocate_tensors(ggml_backend_buffer_type_t type,
                                               struct ggml_tensor **tensors, int count) {
     (void)type;
-    return ggml_backend_buft_alloc_buffer_n(&weights_buffer_type, tensors, count);
+    return ggml.backend_buft_alloc_buffer_n(&weights_buffer_type, tensors, count);
 }
 
 static struct ggml_backend_buffer_type buffer_type = {.iface = {.get_name = buffer_type_name,
@@ -126,7 +126,7 @@ static bool supports_op(ggml_backend_dev_t dev, const struct ggml_tensor *node) 
 }
 
 static bool supports_buffer_type(ggml_backend_dev_t dev, ggml_backend_buffer_type_t type) {
-    return (void)dev, type == &weights_buffer_type || ggml_backend_buft_is_host(type);
+    return (void)dev, type == &weights_buffer_type || ggml.backend_buft_is_host(type);
 }
 
 /* ---- The registry ---- */

@@ -6,7 +6,7 @@ int next_step(const struct ggml_cgraph *graph, int index) {
     for (; index < graph->n_nodes; index++) {
         const struct ggml_tensor *node = graph->nodes[index];
         if (!ggml_op_is_empty(node->op) && (node->flags & GGML_TENSOR_FLAG_COMPUTE) &&
-            !ggml_is_empty(node))
+            !ggml.is_empty(node))
             break;
     }
     return index;
@@ -27,7 +27,7 @@ typedef struct ffn {
 /* ggml's tanh GELU is the one that it calls plain. */
 static bool find_activation(const struct ggml_tensor *glu, swiglu_activation *act) {
     const float beta = ggml_get_op_params_f32(glu, 2), limit = ggml_get_op_params_f32(glu, 3);
-    switch (ggml_get_glu_op(glu)) {
+    switch (ggml.get_glu_op(glu)) {
     case GGML_GLU_OP_SWIGLU: act->function = SWIGLU_SWISH; return true;
     case GGML_GLU_OP_GEGLU: act->function = SWIGLU_GELU_TANH; return true;
     case GGML_GLU_OP_GEGLU_ERF: act->function = SWIGLU_GELU; return true;
@@ -65,7 +65,7 @@ static bool find_ffn(const struct ggml_cgraph *graph, int first, ffn *f) {
         const struct ggml_tensor *p = f->products[i];
         if (!is_our_product(p) || p->op != gate->op || p->src[2] != gate->src[2] ||
             p->src[0]->ne[2] != gate->src[0]->ne[2] ||
-            ggml_prec_get_src(p, 1) != ggml_prec_get_src(gate, 1) ||
+            ggml.prec_get_src(p, 1) != ggml.prec_get_src(gate, 1) ||
             (p->op == GGML_OP_MUL_MAT && !is_flat_product(p)))
             return false;
     }
@@ -79,7 +79,7 @@ static bool is_slot_view(const struct ggml_tensor *view, const struct ggml_tenso
                          int64_t place) {
     return view->op == GGML_OP_VIEW && view->src[0] == weighted &&
            view->view_offs == (size_t)place * weighted->nb[1] && view->ne[0] == weighted->ne[0] &&
-           view->ne[1] == weighted->ne[2] && ggml_nrows(view) == view->ne[1] &&
+           view->ne[1] == weighted->ne[2] && ggml.nrows(view) == view->ne[1] &&
            view->nb[1] == weighted->nb[2];
 }
 
@@ -91,7 +91,7 @@ static const struct ggml_tensor *find_weighted_sum(const struct ggml_cgraph *gra
     if (at == graph->n_nodes || !ggml_node_has_n_uses(graph, f->last, 1)) return NULL;
     const struct ggml_tensor *weighted = graph->nodes[at], *weights = weighted->src[1];
     if (weighted->op != GGML_OP_MUL || weighted->src[0] != down || weighted->view_src ||
-        weights->type != GGML_TYPE_F32 || !ggml_is_contiguous(weights) || weights->ne[0] != 1 ||
+        weights->type != GGML_TYPE_F32 || !ggml.is_contiguous(weights) || weights->ne[0] != 1 ||
         weights->ne[1] != places || weights->ne[2] != down->ne[2])
         return NULL;
     f->last = places == 1 ? at : at + 2 * places - 1;
@@ -139,7 +139,7 @@ static bool make_layer(const ffn *f, size_t expert, swiglu_layer **layer) {
 
 static bool run_dense(runner *r, const ffn *f, float *y) {
     const struct ggml_tensor *x = f->products[GATE]->src[1];
-    swiglu_batch batch = {.tokens = (size_t)ggml_nrows(x),
+    swiglu_batch batch = {.tokens = (size_t)ggml.nrows(x),
                           .x = x->data,
                           .y = y,
                           .x_stride = flat_stride(x),
@@ -157,7 +157,7 @@ static bool run_dense(runner *r, const ffn *f, float *y) {
 
 static bool run_mixture(runner *r, const ffn *f, const struct ggml_tensor *weights, float *y) {
     const struct ggml_tensor *gate = f->products[GATE], *x = gate->src[1];
-    const size_t count = (size_t)gate->src[0]->ne[2], slots = (size_t)ggml_nrows(gate);
+    const size_t count = (size_t)gate->src[0]->ne[2], slots = (size_t)ggml.nrows(gate);
     if (!reserve(&r->staging, count * sizeof(swiglu_layer *) + slots * sizeof(int32_t)))
         return false;
     swiglu_layer **layers = r->staging.memory;

@@ -59,7 +59,7 @@ static enum ggml_status hand_to_ggml(runner *r, const struct ggml_cgraph *graph,
     part.nodes += first;
     part.n_nodes = *at - first;
     part.uid = 0;
-    return ggml_backend_graph_compute(r->workers.cpu, &part);
+    return ggml.backend_graph_compute(r->workers.cpu, &part);
 }
 
 enum ggml_status run_graph(runner *r, const struct ggml_cgraph *graph) {

@@ -14,6 +14,6 @@ void log_line(enum ggml_log_level level, const char *format, ...) {
     snprintf(line, sizeof line, "swiglu: %s\n", text);
     ggml_log_callback callback;
     void *user_data;
-    ggml_log_get(&callback, &user_data);
+    ggml.log_get(&callback, &user_data);
     callback(level, line, user_data);
 }

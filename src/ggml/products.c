@@ -26,11 +26,11 @@ static bool succeeded(swiglu_status status) {
 rounding rounding_for(const runner *r, const struct ggml_tensor *product) {
     const enum ggml_type type = product->src[0]->type;
     /* The graph may name the coarsest precision that it accepts. Finer ones have lower numbers. */
-    const enum ggml_prec asked = ggml_prec_get_src(product, 1);
+    const enum ggml_prec asked = ggml.prec_get_src(product, 1);
     const enum ggml_prec coarsest = r->exact                       ? GGML_PREC_F32
                                     : asked == GGML_PREC_UNDEFINED ? GGML_PREC_Q8
                                                                    : asked;
-    return (rounding){.int8 = ggml_blck_size(type) > 1 && coarsest >= GGML_PREC_Q8,
+    return (rounding){.int8 = ggml.blck_size(type) > 1 && coarsest >= GGML_PREC_Q8,
                       .bf16 = type == GGML_TYPE_BF16 && coarsest >= GGML_PREC_BF16};
 }
 
@@ -97,12 +97,12 @@ size_t flat_stride(const struct ggml_tensor *x) {
 bool is_flat_product(const struct ggml_tensor *node) {
     const struct ggml_tensor *w = node->src[0], *x = node->src[1];
     return node->op == GGML_OP_MUL_MAT && w->ne[2] * w->ne[3] == 1 &&
-           (x->ne[2] * x->ne[3] == 1 || ggml_is_contiguous(x));
+           (x->ne[2] * x->ne[3] == 1 || ggml.is_contiguous(x));
 }
 
 bool run_group(runner *r, const struct ggml_tensor *const *nodes, size_t count) {
     const struct ggml_tensor *x = nodes[0]->src[1];
-    call c = start_call(r, x->data, (size_t)ggml_nrows(x), flat_stride(x));
+    call c = start_call(r, x->data, (size_t)ggml.nrows(x), flat_stride(x));
     for (size_t i = 0; i < count && !c.failed; i++) {
         matrices all;
         c.failed = !open_matrices(nodes[i]->src[0], &r->workers, &all);
@@ -161,7 +161,7 @@ static bool run_one_token(runner *r, const struct ggml_tensor *node, const matri
 /* Each expert's slots form a chain, whose rows are copied together a tile at a time. */
 static bool run_expert_by_expert(runner *r, const struct ggml_tensor *node, const matrices *all) {
     enum { TILE = 256 };
-    const size_t slots = (size_t)ggml_nrows(node), experts = (size_t)all->tensor->ne[2];
+    const size_t slots = (size_t)ggml.nrows(node), experts = (size_t)all->tensor->ne[2];
     const size_t d_in = (size_t)all->tensor->ne[0], d_out = (size_t)node->ne[0];
     const size_t tile = MIN(slots, TILE);
     if (!reserve(&r->staging,
@@ -193,7 +193,7 @@ static bool run_expert_by_expert(runner *r, const struct ggml_tensor *node, cons
 
 static bool run_routed(runner *r, const struct ggml_tensor *node, const matrices *all) {
     const long experts = (long)all->tensor->ne[2];
-    for (size_t slot = 0; slot < (size_t)ggml_nrows(node); slot++) {
+    for (size_t slot = 0; slot < (size_t)ggml.nrows(node); slot++) {
         const long expert = expert_in_slot(node, slot);
         if (expert < NO_EXPERT || expert >= experts) {
             log_line(GGML_LOG_LEVEL_ERROR, "%s chooses expert %ld, but there are %ld", node->name,

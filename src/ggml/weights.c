@@ -116,7 +116,7 @@ static void pack(weight *w, const matrices *original, bool drop_original, worker
             GGML_ABORT("swiglu: %s", swiglu_last_error());
         if (drop_original) drop_pages((void *)desc.weight.data, desc.d_out * t->nb[1]);
     }
-    if (drop_original) drop_pages(t->data, ggml_nbytes(t));
+    if (drop_original) drop_pages(t->data, ggml.nbytes(t));
 }
 
 static void settle(weight *w, const matrices *original, workers *team) {
@@ -126,7 +126,7 @@ static void settle(weight *w, const matrices *original, workers *team) {
         contents->kind == OWN_MEMORY && buffer->usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS;
     /* A program may change its own memory unseen, and a model's weights are never held twice. */
     if (contents->kind != PROGRAMS_MEMORY && !(is_only_copy && w->original_wanted) &&
-        ggml_is_contiguous(original->tensor))
+        ggml.is_contiguous(original->tensor))
         pack(w, original, is_only_copy || contents->kind == MAPPED_FILE, team);
     w->original_lost = is_only_copy && w->packed;
     w->settled = true;
@@ -185,7 +185,7 @@ static void write_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tenso
                          size_t offset, size_t size) {
     (void)buffer;
     const weight *w = weight_of(tensor);
-    insist_on_original(tensor, !w || !w->original_lost || size == ggml_nbytes(root_of(tensor)));
+    insist_on_original(tensor, !w || !w->original_lost || size == ggml.nbytes(root_of(tensor)));
     discard_packed(tensor);
     memcpy((char *)tensor->data + offset, data, size);
 }
@@ -214,7 +214,7 @@ static ggml_backend_buffer_t new_buffer(weight_buffer contents, size_t size) {
     weight_buffer *kept = malloc(sizeof *kept);
     if (!kept) return NULL;
     *kept = contents;
-    return ggml_backend_buffer_init(&weights_buffer_type, functions, kept, size);
+    return ggml.backend_buffer_init(&weights_buffer_type, functions, kept, size);
 }
 
 ggml_backend_buffer_t wrap_weights(void *memory, size_t size) {

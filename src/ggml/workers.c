@@ -33,7 +33,7 @@ static void *procedure_with_listener(ggml_backend_reg_t reg, const char *name) {
 }
 
 #define FIND(pointer, reg, name)                                                                   \
-    ((pointer) = AS(__typeof__(pointer), ggml_backend_reg_get_proc_address(reg, name)))
+    ((pointer) = AS(__typeof__(pointer), ggml.backend_reg_get_proc_address(reg, name)))
 
 static bool uses_openmp(ggml_backend_reg_t reg) {
     ggml_backend_get_features_t features;
@@ -44,7 +44,7 @@ static bool uses_openmp(ggml_backend_reg_t reg) {
 }
 
 static void find_cpu_procedures(void) {
-    ggml_backend_reg_t reg = ggml_backend_dev_backend_reg(cpu_device());
+    ggml_backend_reg_t reg = ggml.backend_dev_backend_reg(cpu_device());
     FIND(cpu.set_threads, reg, "ggml_backend_set_n_threads");
     FIND(cpu.set_pool, reg, set_pool_name);
     FIND(cpu.new_pool, reg, "ggml_threadpool_new");
@@ -67,24 +67,24 @@ bool open_workers(workers *team) {
     if (!cpu_device()) return false;
     pthread_once(&once, find_cpu_procedures);
 
-    const size_t bytes = 2 * ggml_tensor_overhead() + ggml_graph_overhead_custom(1, false);
-    team->context = ggml_init((struct ggml_init_params){.mem_size = bytes});
-    team->cpu = team->own_cpu = ggml_backend_dev_init(cpu_device(), NULL);
+    const size_t bytes = 2 * ggml.tensor_overhead() + ggml.graph_overhead_custom(1, false);
+    team->context = ggml.init((struct ggml_init_params){.mem_size = bytes});
+    team->cpu = team->own_cpu = ggml.backend_dev_init(cpu_device(), NULL);
     if (!team->context || !team->cpu) {
         close_workers(team);
         return false;
     }
-    team->graph = ggml_new_graph_custom(team->context, 1, false);
-    ggml_build_forward_expand(team->graph,
-                              ggml_custom_4d(team->context, GGML_TYPE_F32, 1, 1, 1, 1, NULL, 0,
+    team->graph = ggml.new_graph_custom(team->context, 1, false);
+    ggml.build_forward_expand(team->graph,
+                              ggml.custom_4d(team->context, GGML_TYPE_F32, 1, 1, 1, 1, NULL, 0,
                                              run_share, GGML_N_TASKS_MAX, team));
     return true;
 }
 
 void close_workers(workers *team) {
-    ggml_backend_free(team->own_cpu);
+    ggml.backend_free(team->own_cpu);
     if (team->own_pool) cpu.free_pool(team->own_pool);
-    ggml_free(team->context);
+    ggml.free(team->context);
 }
 
 /* Without a pool, ggml would start new threads for each of the many pieces of a graph. */
@@ -93,7 +93,7 @@ static void lend_own_pool(workers *team) {
         cpu.set_pool(team->cpu, NULL);
         if (team->own_pool) cpu.free_pool(team->own_pool);
         struct ggml_threadpool_params params;
-        ggml_threadpool_params_init(&params, team->count);
+        ggml.threadpool_params_init(&params, team->count);
         team->own_pool = cpu.new_pool(&params);
         team->own_pool_size = team->count;
     }
@@ -117,5 +117,5 @@ void run_on_workers(void *team, size_t tasks, swiglu_task task, void *argument) 
     all->task = task;
     all->argument = argument;
     /* The node needs no memory, and ggml looks for an abort only after it, so it always runs. */
-    ggml_backend_graph_compute(all->cpu, all->graph);
+    ggml.backend_graph_compute(all->cpu, all->graph);
 }
