@@ -91,6 +91,9 @@ if(SWIGLU_BLAS)
   target_link_libraries(swiglu INTERFACE $<TARGET_FILE:swiglu::infer> PkgConfig::SWIGLU_OPENBLAS)
 endif()
 
+if(SWIGLU_SHARED)
+  include(package/shared.cmake)
+endif()
 include(install.cmake)
 
 set(SWIGLU_GGML_SOURCE "" CACHE PATH "A llama.cpp tree's ggml folder, to build its back end for")

@@ -13,6 +13,9 @@ set(staging ${CMAKE_CURRENT_BINARY_DIR}/package)
 install(FILES ${PROJECT_SOURCE_DIR}/include/swiglu.h TYPE INCLUDE)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/swiglu)
 install(TARGETS swiglu swiglu_infer EXPORT swiglu INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+if(SWIGLU_SHARED)
+  install(TARGETS swiglu_shared EXPORT swiglu INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+endif()
 install(EXPORT swiglu NAMESPACE swiglu:: FILE swiglu-targets.cmake DESTINATION ${package_dir})
 
 # The runtime is named, as -fopenmp would give that of whichever compiler links the program. GCC's
