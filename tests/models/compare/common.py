@@ -96,8 +96,8 @@ class Setup:
         self.bench(model, "--layer", layer, "--input", rows, "--output", output, *flags)
         return np.fromfile(output, np.float32).reshape(x.shape)
 
-    def gguf(self, name: str, kind: str) -> Path:
-        """SmolLM2 or the small model as llama.cpp converts it. Files are kept for the next run."""
+    def gguf(self, name: str, kind: str, *flags: object) -> Path:
+        """A model as llama.cpp converts it. Files are kept for the next run."""
         path = self.work / f"{name}-{kind}.gguf"
         if path.exists():
             return path
@@ -108,11 +108,13 @@ class Setup:
             converter = tool("convert_hf_to_gguf.py")
             run(sys.executable, converter, folder, "--outtype", "f32", "--outfile", draft)
         else:
-            run(tool("llama-quantize"), self.gguf(name, "F32"), draft, kind)
+            run(tool("llama-quantize"), *flags, self.gguf(name, "F32"), draft, kind)
         return draft.rename(path)
 
     def folder(self, name: str) -> Path:
-        return download(SMOLLM2) if name == "smollm2" else self.small_llama()
+        if name == "small":
+            return self.small_llama()
+        return download(SMOLLM2) if name == "smollm2" else self.work / name
 
     def small_llama(self) -> Path:
         """What SmolLM2 lacks: a width for K-quants, biases, its own head, Llama 3's RoPE."""

@@ -85,12 +85,12 @@ def swiglu(weights: dict[str, Array], x: Array, prepare: Callable[[Array], Array
     return project("down", gate / (1 + np.exp(-gate)) * project("up", x))
 
 
-def compare_gguf(setup: Setup, path: Path) -> set[str]:
+def compare_gguf(setup: Setup, path: Path, most_layers: int = 1000) -> set[str]:
     layers: dict[int, dict[str, Array]] = {}
     types = set()
     for tensor in gguf.GGUFReader(path).tensors:
         block, _, name = tensor.name.partition(".ffn_")
-        if name and not name.startswith("norm"):
+        if name and not name.startswith("norm") and int(block.removeprefix("blk.")) < most_layers:
             values = gguf.dequantize(tensor.data, tensor.tensor_type)
             layers.setdefault(int(block.removeprefix("blk.")), {})[name] = values
             types.add(tensor.tensor_type.name)

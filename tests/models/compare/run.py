@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Checks the programs against PyTorch, transformers and gguf-py. See docs/checkpoints.md."""
+"""Checks the programs against PyTorch, transformers and gguf-py. See docs/comparisons.md."""
 
 import argparse
 import sys
@@ -9,6 +9,7 @@ from common import Setup
 from experts import check_experts
 from layers import check_gguf, check_saved, check_smollm2, check_t5
 from logits import check_logits
+from low_bits import check_low_bits
 
 CHECKS = {
     "saved": check_saved,
@@ -17,6 +18,7 @@ CHECKS = {
     "smollm2": check_smollm2,
     "gguf": check_gguf,
     "logits": check_logits,
+    "low-bits": check_low_bits,
 }
 
 
