@@ -6,6 +6,8 @@
  * cache. */
 enum { WINDOW_BYTES = 2048 };
 
+static bool is_borrowed(const panel *p) { return p->matrix && !p->matrix->packed; }
+
 static size_t window_depth(const panel *p) {
     if (p->matrix->view.transposed) return SLICE;
     const size_t windows = pieces(source_bytes(&p->matrix->format, p->depth), WINDOW_BYTES);
@@ -47,9 +49,8 @@ static void start_window(panel_walk *walk, size_t offset, size_t strips) {
     if (end < now->depth)
         walk->ahead = aim_at_window(now, end, end - offset, work);
     else
-        walk->ahead = next->matrix && !next->matrix->packed
-                          ? aim_at_window(next, 0, window_depth(next), work)
-                          : NO_PREFETCHES;
+        walk->ahead =
+            is_borrowed(next) ? aim_at_window(next, 0, window_depth(next), work) : NO_PREFETCHES;
 }
 
 static void read_borrowed_slice(panel_walk *walk, size_t offset, packed_slice *slice) {
@@ -83,57 +84,51 @@ static size_t floats_in_place(const panel_product *p) {
     return rows;
 }
 
-/* One int8 token against a whole strip, without the panel product's steps, which would weigh too
- * much beside so little work. Long blocks are packed a few at a time. */
-static void int8_strip(const panel_product *p, panel_scratch *scratch) {
-    const panel *now = &p->weights;
+/* `next` is the strip to prefetch meanwhile. Long blocks are packed a few at a time. */
+static void multiply_strip(const panel *now, const panel *next, input in, float *sums,
+                           panel_scratch *scratch) {
+    enum { STEP = 4 * SLICE };
     const operand *matrix = now->matrix;
     const format *f = &matrix->format;
     const int8_kernels *int8 = swiglu_active_isa()->int8;
     const bool in_place = int8->in_place[f->index];
-    /* The next strip is the window. */
-    prefetcher ahead = NO_PREFETCHES;
-    if (p->next.matrix && !p->next.matrix->packed)
-        ahead = aim_at_window(&p->next, 0, p->next.depth,
-                              STRIP * now->depth *
-                                  (1 + DECODING_WORK + (in_place ? 0 : packing_work(f))));
+    const size_t work = STRIP * now->depth * (1 + DECODING_WORK + (in_place ? 0 : packing_work(f)));
+    prefetcher ahead =
+        is_borrowed(next) ? aim_at_window(next, 0, next->depth, work) : NO_PREFETCHES;
     strip_source source = swiglu_source_at(matrix, now->row, 0, now->depth);
     if (in_place) {
-        int8->in_place[f->index](&source, p->in.data, p->sums, &ahead);
+        int8->in_place[f->index](&source, in.data, sums, &ahead);
         return;
     }
     slice_product slice = {
-        .weights = {.data = scratch->packed, .strips = 1}, .input_tokens = 1, .sums = p->sums};
-    for (size_t column = 0; column < now->depth; column += 2 * SLICE, slice.add = true) {
+        .weights = {.data = scratch->packed, .strips = 1}, .input_tokens = 1, .sums = sums};
+    for (size_t column = 0; column < now->depth; column += STEP, slice.add = true) {
         source.data = borrowed_at(matrix, now->row, column);
-        source.depth = slice.weights.depth = min_size(2 * SLICE, now->depth - column);
-        slice.input = input_at(matrix, p->in, 0, column);
+        source.depth = slice.weights.depth = min_size(STEP, now->depth - column);
+        slice.input = input_at(matrix, in, 0, column);
         kernels_for(f)->pack(&source, scratch->packed, &ahead);
         int8->one_token[f->index](&slice, &ahead);
     }
 }
 
-/* For one token, quantised weights go a strip at a time, so that what is prefetched is still near
- * when it is packed. */
-static size_t multiply_by_strips(const panel_product *p, panel_scratch *scratch) {
+/* One int8 token takes a whole strip at a time. The panel product's steps would weigh too much
+ * beside so little work, and its windows would leave the L1 cache before they were packed. */
+static size_t one_int8_token(const panel_product *p, panel_scratch *scratch) {
     const size_t rows = p->weights.rows / STRIP * STRIP;
     if (p->in.tokens > 1) return 0;
     for (size_t done = 0; done < rows; done += STRIP) {
-        panel_product strip = some_rows(p, done, STRIP);
-        if (done + STRIP < rows) strip.next = some_rows(p, done + STRIP, STRIP).weights;
-        strip.next.rows = min_size(strip.next.rows, STRIP);
-        if (p->weights.matrix->input == INT8_INPUT)
-            int8_strip(&strip, scratch);
-        else
-            swiglu_multiply_slices(&strip, scratch);
+        const panel now = whole_rows(p->weights.matrix, p->weights.row + done, STRIP);
+        panel next = done + STRIP < rows ? whole_rows(now.matrix, now.row + STRIP, STRIP) : p->next;
+        next.rows = min_size(next.rows, STRIP);
+        multiply_strip(&now, &next, p->in, p->sums + done, scratch);
     }
     return rows;
 }
 
 static size_t borrowed_shortcut(const panel_product *p, panel_scratch *scratch) {
     const operand *matrix = p->weights.matrix;
-    if (is_quantised(&matrix->format)) return multiply_by_strips(p, scratch);
-    return matrix->view.transposed ? 0 : floats_in_place(p);
+    if (matrix->input == INT8_INPUT) return one_int8_token(p, scratch);
+    return matrix->view.transposed || is_quantised(&matrix->format) ? 0 : floats_in_place(p);
 }
 
 const layout swiglu_borrowed_layout = {read_borrowed_slice, borrowed_shortcut};

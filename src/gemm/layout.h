@@ -24,9 +24,6 @@ typedef struct layout {
 /* The caller's rows or columns, and our packed strips. */
 extern const layout swiglu_borrowed_layout, swiglu_packed_layout;
 
-/* swiglu_multiply_panel without the layout's shortcut. */
-void swiglu_multiply_slices(const panel_product *product, panel_scratch *scratch);
-
 static inline const uint8_t *borrowed_at(const operand *matrix, size_t row, size_t column) {
     const swiglu_matrix *view = &matrix->view;
     return (const uint8_t *)view->data +
@@ -43,15 +40,6 @@ void swiglu_pack_slice(const operand *matrix, size_t row, size_t column, size_t 
 /* The kernels that multiply a matrix by float inputs. */
 static inline const type_kernels *float_kernels_for(const operand *matrix) {
     return matrix->input == BF16_INPUT ? swiglu_active_isa()->bf16 : kernels_for(&matrix->format);
-}
-
-/* The part of a product that is about the `rows` rows from `skipped` on. */
-static inline panel_product some_rows(const panel_product *whole, size_t skipped, size_t rows) {
-    panel_product part = *whole;
-    part.weights.row += skipped;
-    part.weights.rows = rows;
-    part.sums += skipped;
-    return part;
 }
 
 #endif

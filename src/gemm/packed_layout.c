@@ -17,8 +17,8 @@ static size_t lead_bytes(const panel *p, size_t tokens) {
     /* More tokens go over a slice several times, so all of the next must arrive meanwhile. */
     if (tokens > active_kernels()->single_pass_tokens) return slice;
     if (!is_quantised(f)) return min_size(FLOAT_LEAD, slice);
-    /* For f32 inputs, a strip's whole slice is decoded at once. */
-    if (p->matrix->input != INT8_INPUT) return slice;
+    /* But for one int8 token, a strip's whole slice is decoded at once. */
+    if (tokens > 1 || p->matrix->input != INT8_INPUT) return slice;
     /* A block's planes are not read in order, so the lead covers a whole one. */
     return min_size(max_size(BLOCK_LEAD, strip_bytes(f, f->block_length)), slice);
 }

@@ -28,7 +28,7 @@ static void widen_slice(packed_slice *slice, float *to, prefetcher *ahead) {
     slice->stride = sizeof(float) * STRIP * SLICE;
 }
 
-void swiglu_multiply_slices(const panel_product *product, panel_scratch *scratch) {
+static void multiply_slices(const panel_product *product, panel_scratch *scratch) {
     const panel *weights = &product->weights;
     const operand *matrix = weights->matrix;
     const bool widened = is_widened(matrix, product->tokens);
@@ -60,6 +60,9 @@ void swiglu_multiply_slices(const panel_product *product, panel_scratch *scratch
 void swiglu_multiply_panel(const panel_product *product, panel_scratch *scratch) {
     const layout *own = layout_of(product->weights.matrix);
     const size_t done = own->shortcut ? own->shortcut(product, scratch) : 0;
-    const panel_product rest = some_rows(product, done, product->weights.rows - done);
-    if (rest.weights.rows) swiglu_multiply_slices(&rest, scratch);
+    panel_product rest = *product;
+    rest.weights.row += done;
+    rest.weights.rows -= done;
+    rest.sums += done;
+    if (rest.weights.rows) multiply_slices(&rest, scratch);
 }

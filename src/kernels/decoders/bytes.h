@@ -17,8 +17,14 @@ INLINE void decode_Q8_0(packed_part p, decoded_part *w) {
 
 INLINE void pack_I8_GROUPED(packing p) {
     move_words(p, 0, 0, PART, EACH_BYTE(stored_centre(128)));
-    for (size_t row = 0; row < LANES; row++)
-        memcpy(plane_to_fill(p, PART, 4) + row * 4, p.scales + row * p.scales_stride, 4);
+    four_lanes fours[LANES / 4];
+    UNROLLED for (size_t i = 0; i < LANES / 4; i++) {
+        const float *first = p.scales + 4 * i * p.scales_stride;
+        fours[i] =
+            (four_lanes){bits_of(first[0]), bits_of(first[p.scales_stride]),
+                         bits_of(first[2 * p.scales_stride]), bits_of(first[3 * p.scales_stride])};
+    }
+    put_word(p, PART, v_join(fours));
 }
 
 INLINE void decode_I8_GROUPED(packed_part p, decoded_part *w) {

@@ -82,11 +82,13 @@ INLINE void pass_tokens(dot_tile tile, const decoded_part *decoded, const uint8_
         x += tile.tokens * size;
         sums += tile.tokens * PANEL;
     }
-    tile.tokens = 1;
-    ROLLED for (; count > 0; count--, x += size, sums += PANEL) {
-        if (!keeps) __asm__ volatile("" : "+r"(w));
-        add_part(tile, w, NULL, x, sums);
+    if (tile.tokens > 2 && count >= 2) {
+        add_part((dot_tile){tile.form, 2, tile.vectors}, w, NULL, x, sums);
+        count -= 2, x += 2 * size, sums += (size_t)2 * PANEL;
     }
+    tile.tokens = 1;
+    if (!keeps) __asm__ volatile("" : "+r"(w));
+    if (count) add_part(tile, w, NULL, x, sums);
 }
 
 /* `count` tokens from `token` on, against `strips` strips from `strip` on. */
