@@ -1,5 +1,8 @@
 # The llama.cpp back end. It needs only ggml's headers: the program that loads it has the code.
 set(ggml ${SWIGLU_GGML_SOURCE})
+if(EXISTS ${ggml}/ggml/src)
+  set(ggml ${ggml}/ggml)
+endif()
 if(NOT EXISTS ${ggml}/src/ggml-backend-impl.h)
   message(FATAL_ERROR "SWIGLU_GGML_SOURCE is ${ggml}, which has no src/ggml-backend-impl.h. "
                       "Name the ggml folder of llama.cpp's source.")

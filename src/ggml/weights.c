@@ -89,34 +89,65 @@ swiglu_matrix matrix_at(const matrices *all, size_t index, size_t piece) {
                            .row_stride_bytes = t->ne[1] > 1 ? t->nb[1] : 0};
 }
 
+/* Every piece of every matrix of a tensor has the same room in `memory`. */
+typedef struct packing {
+    const matrices *original;
+    swiglu_linear_desc common;
+    char *memory;
+    size_t room, count, shares;
+    swiglu_linear **packed;
+    bool drops_original;
+} packing;
+
+static void pack_share(void *arg, size_t share) {
+    const packing *job = arg;
+    const matrices *original = job->original;
+    const size_t end = job->count * (share + 1) / job->shares;
+    for (size_t i = job->count * share / job->shares; i < end; i++) {
+        swiglu_linear_desc desc = job->common;
+        desc.d_out = rows_in_piece(original, i % original->pieces);
+        desc.weight = matrix_at(original, i / original->pieces, i % original->pieces);
+        desc.memory = job->memory + i * job->room;
+        desc.memory_bytes = job->room;
+        /* The size query has accepted this description, and nothing is allocated. */
+        if (swiglu_linear_create(&desc, &job->packed[i]) != SWIGLU_OK)
+            GGML_ABORT("swiglu: %s", swiglu_last_error());
+        if (job->drops_original)
+            drop_pages((void *)desc.weight.data, desc.d_out * original->tensor->nb[1]);
+    }
+}
+
 /* Without memory for it, the tensor stays as it is. */
-static void pack(weight *w, const matrices *original, bool drop_original, workers *team) {
+static void pack(weight *w, const matrices *original, bool drops_original, workers *team) {
     const struct ggml_tensor *t = original->tensor;
-    const size_t count = (size_t)(t->ne[2] * t->ne[3]) * original->pieces;
-    swiglu_linear_desc desc = {.d_in = (size_t)t->ne[0],
-                               .d_out = original->piece_rows,
-                               .weight = matrix_at(original, 0, 0),
-                               .pack = true,
-                               ON_WORKERS(team)};
-    size_t bytes;
-    if (swiglu_linear_bytes(&desc, &bytes) != SWIGLU_OK) return;
-    char *memory = take_from_slab(count * bytes, &w->home);
-    w->packed = calloc(count, sizeof(swiglu_linear *));
-    if (!memory || !w->packed) {
+    const size_t experts = (size_t)(t->ne[2] * t->ne[3]);
+    packing job = {.original = original,
+                   .common = {.d_in = (size_t)t->ne[0],
+                              .d_out = original->piece_rows,
+                              .weight = matrix_at(original, 0, 0),
+                              .pack = true,
+                              .threads = 1},
+                   .count = experts * original->pieces,
+                   .shares = 1,
+                   .drops_original = drops_original};
+    if (swiglu_linear_bytes(&job.common, &job.room) != SWIGLU_OK) return;
+    job.memory = take_from_slab(job.count * job.room, &w->home);
+    job.packed = w->packed = calloc(job.count, sizeof(swiglu_linear *));
+    if (!job.memory || !job.packed) {
         forget_packed(w);
         return;
     }
-    for (size_t i = 0; i < count; i++) {
-        desc.d_out = rows_in_piece(original, i % original->pieces);
-        desc.weight = matrix_at(original, i / original->pieces, i % original->pieces);
-        desc.memory = memory + i * bytes;
-        desc.memory_bytes = bytes;
-        /* The size query has accepted this description, and nothing is allocated. */
-        if (swiglu_linear_create(&desc, &w->packed[i]) != SWIGLU_OK)
-            GGML_ABORT("swiglu: %s", swiglu_last_error());
-        if (drop_original) drop_pages((void *)desc.weight.data, desc.d_out * t->nb[1]);
+    /* Threads that shared a small expert would all wait for the same new huge page. */
+    if (experts >= (size_t)team->count) {
+        job.shares = (size_t)team->count;
+        run_on_workers(team, job.shares, pack_share, &job);
+    } else {
+        job.common.threads = team->count;
+        job.common.parallel_for = run_on_workers;
+        job.common.pool = team;
+        pack_share(&job, 0);
     }
-    if (drop_original) drop_pages(t->data, ggml.nbytes(t));
+    if (drops_original) drop_pages(t->data, ggml.nbytes(t));
 }
 
 static void settle(weight *w, const matrices *original, workers *team) {
