@@ -35,7 +35,9 @@ swiglu_status swiglu_layer_shard(const swiglu_config *config, const swiglu_layer
                                 (const char *[]){"gate", "up", "down"}[which]);
     if (rank >= ranks) return BAD_ARGUMENT("rank is %zu, but ranks is %zu", rank, ranks);
     const operand *down = &layer.matrices[DOWN];
-    size_t block = max_size(down->format.block_length, down->view.group_size);
+    /* One scale for a whole row serves any part of that row. */
+    const bool scaled_by_rows = down->view.group_size == config->d_hidden;
+    size_t block = max_size(down->format.block_length, scaled_by_rows ? 0 : down->view.group_size);
     /* Floats may be cut anywhere, but the kernels are fastest on whole PARTs. */
     if (block == 1 && config->d_hidden % PART == 0 && config->d_hidden / PART >= ranks)
         block = PART;
@@ -50,6 +52,7 @@ swiglu_status swiglu_layer_shard(const swiglu_config *config, const swiglu_layer
     if (has_matrix(&layer, GATE)) part.desc.gate = from_row(layer.matrices[GATE].view, first);
     part.desc.up = from_row(layer.matrices[UP].view, first);
     part.desc.down = from_column(down->view, first);
+    if (scaled_by_rows) part.desc.down.group_size = part.config.d_hidden;
     if (rank > 0) {
         part.desc.down.bias = NULL;
         part.desc.down.bias_stride = 0;

@@ -162,9 +162,36 @@ TEST(a_layer_of_packed_matrices_is_small_and_needs_only_their_first_owners) {
     assert_same_bits(y, expected, TOKENS * D);
 }
 
+TEST(int8_with_one_scale_for_each_row_splits_at_multiples_of_32) {
+    for (size_t mode = 0; mode < 4; mode++) {
+        const swiglu_layer_desc desc =
+            random_layer_desc(&(layer_case){.config = config,
+                                            .down = SWIGLU_I8_GROUPED,
+                                            .style = {.group_size = H, .padding = mode % 3},
+                                            .mode = mode_number(mode)});
+        const swiglu_batch batch =
+            random_batch(&(batch_case){.tokens = TOKENS, .accumulate = true}, D, D);
+        const table expected = expected_output(
+            &batch, layer_reference(&config, &desc, table_of(batch.x, TOKENS, D, 0)).y);
+        swiglu_shard shard;
+        for (size_t rank = 0; rank < 2; rank++) {
+            assert_ok(swiglu_layer_shard(&config, &desc, rank, 2, &shard));
+            assert_int_equal(shard.config.d_hidden, rank == 0 ? 64 : 32);
+            assert_int_equal(shard.desc.down.group_size, shard.config.d_hidden);
+            swiglu_layer *layer = create_layer(&shard.config, &shard.desc);
+            assert_ok(swiglu_layer_run(layer, &batch));
+            swiglu_layer_destroy(layer);
+        }
+        assert_matches(batch.y, 0, expected);
+        assert_refused(swiglu_layer_shard(&config, &desc, 0, 4, &shard), SWIGLU_ERROR_ARGUMENT,
+                       "4 96 3 32");
+    }
+}
+
 int main(void) {
     return RUN_TESTS(CASE(a_linear_scales_its_product_and_not_its_bias),
                      CASE(layers_shards_and_experts_scale_each_matrix),
+                     CASE(int8_with_one_scale_for_each_row_splits_at_multiples_of_32),
                      CASE(fast_sets_every_flag_that_the_types_allow),
                      CASE(packed_matrices_give_a_packed_layers_bits_in_its_own_arithmetic),
                      CASE(a_packed_matrix_may_stand_beside_borrowed_ones),
