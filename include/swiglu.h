@@ -205,6 +205,19 @@ typedef struct swiglu_monitor {
     swiglu_magnitudes hidden; /* out: of the down projection's input */
 } swiglu_monitor;
 
+/* LoRA: an [out, in] matrix W acts as W + scale B A. All zero is no adapter. */
+typedef struct swiglu_adapter {
+    const float *a; /* [rank, in] */
+    const float *b; /* [out, rank] */
+    size_t rank;
+    float scale; /* finite. 0 stands for 1. PEFT's is lora_alpha / r */
+} swiglu_adapter;
+
+/* Each is optional. A linear layer's matrix is `up`, as in SWIGLU_PROJECTION. */
+typedef struct swiglu_adapters {
+    swiglu_adapter gate, up, down;
+} swiglu_adapters;
+
 typedef struct swiglu_batch {
     size_t tokens;  /* may be 0; x, y and their gradients may then be null */
     const float *x; /* [tokens, d_model] */
@@ -217,20 +230,25 @@ typedef struct swiglu_batch {
 
     /* Scratch memory, of any alignment, for one call at a time. With it our code allocates nothing,
      * though OpenBLAS and OpenMP may; without it, we allocate for that call. The size queries read
-     * `tokens`, the thread fields and whether `saved` is set. Their answer also serves fewer tokens
-     * or threads, and stops growing at 512 tokens. */
+     * `tokens`, the thread fields, the adapters' ranks and whether `saved` is set. Their answer
+     * also serves fewer tokens or threads and lower ranks, and stops growing at 512 tokens. */
     void *workspace;
     size_t workspace_bytes;
 
-    /* Level 2 only. Forward fills `saved`, which is opaque and aligned like a float, and backward
-     * reads it for the same config, weights and x. Without it, backward recomputes. */
+    /* Forward fills `saved`, which is opaque and aligned like a float, and backward reads it for
+     * the same config, weights, adapters and x. Without it, backward recomputes. Its size is
+     * swiglu_saved_bytes. At level 3 it is for a swiglu_layer, in a batch that has `adapters`. */
     void *saved;
     size_t saved_bytes;
-    swiglu_monitor *monitor; /* optional. Backward ignores it */
+    swiglu_monitor *monitor; /* level 2 only, and optional. Backward ignores it */
 
     /* Level 3 only: y = scale * result, or y += scale * result. */
     bool accumulate;
     float scale; /* finite. 0 stands for 1, so skip the call for a true zero */
+
+    /* Optional, for one layer or one linear layer at level 3. They are read in place at each call,
+     * and their inputs are never rounded. */
+    const swiglu_adapters *adapters;
 } swiglu_batch;
 
 /* ---- Level 2: the f32 layer, forward and backward -------------------------------------------- */
@@ -502,8 +520,8 @@ typedef struct swiglu_shard {
 } swiglu_shard;
 
 /* Splits on down's block boundaries, as evenly as they allow; floats count as blocks of 32 where
- * they can. Every rank takes the same x, and their outputs add up to the whole layer's: only rank 0
- * has the down bias. */
+ * they can, and so does grouped int8 with one scale for each row. Every rank takes the same x, and
+ * their outputs add up to the whole layer's: only rank 0 has the down bias. */
 swiglu_status swiglu_layer_shard(const swiglu_config *config, const swiglu_layer_desc *desc,
                                  size_t rank, size_t ranks, swiglu_shard *shard);
 
@@ -565,6 +583,36 @@ typedef struct swiglu_linears {
 swiglu_status swiglu_linears_workspace_bytes(const swiglu_linears *linears,
                                              const swiglu_batch *batch, size_t *bytes);
 swiglu_status swiglu_linears_run(const swiglu_linears *linears, const swiglu_batch *batch);
+
+/* ---- Level 3: backward through frozen weights ------------------------------------------------ */
+
+typedef struct swiglu_adapter_grads {
+    float *a, *b;
+} swiglu_adapter_grads;
+
+/* Every output is optional, and has the shape of its value. For a residual block, let dx be dy and
+ * set accumulate_dx. */
+typedef struct swiglu_layer_grads {
+    const float *dy; /* with the batch's y_stride */
+    float *dx;       /* with the batch's x_stride. It may be dy, with the same stride */
+    swiglu_adapter_grads gate, up, down;
+    bool accumulate;    /* += for the adapters */
+    bool accumulate_dx; /* += for dx */
+} swiglu_layer_grads;
+
+/* The gradients of a run on the same batch, whose x must be the original. They ignore its y and
+ * `accumulate`. A rounding of activations counts as having a slope of 1, and gradients are never
+ * rounded. The bits do not depend on the threads. */
+swiglu_status swiglu_layer_backward(const swiglu_layer *layer, const swiglu_batch *batch,
+                                    const swiglu_layer_grads *grads);
+swiglu_status swiglu_linear_backward(const swiglu_linear *linear, const swiglu_batch *batch,
+                                     const swiglu_layer_grads *grads);
+
+/* Backward's workspace also serves the run. */
+swiglu_status swiglu_layer_backward_workspace_bytes(const swiglu_layer *layer,
+                                                    const swiglu_batch *batch, size_t *bytes);
+swiglu_status swiglu_linear_backward_workspace_bytes(const swiglu_linear *linear,
+                                                     const swiglu_batch *batch, size_t *bytes);
 
 #ifdef __cplusplus
 }

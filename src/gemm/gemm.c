@@ -108,6 +108,14 @@ static size_t count_ranges(size_t tiles, size_t panels, size_t threads) {
     return ranges;
 }
 
+/* A product with one tile and few panels, such as an adapter's, is cut into lower tiles. None is so
+ * low that it takes the kernels for a few tokens, so the bits stay the same. */
+static size_t rows_in_gemm_tile(size_t m, size_t panels, size_t threads) {
+    enum { FEWEST_ROWS = 32 };
+    if (m > TILE_ROWS) return even_piece(m, TILE_ROWS);
+    return pieces(m, max_size(1, min_size(threads / panels, m / FEWEST_ROWS)));
+}
+
 void swiglu_builtin_gemm(const matrix_product *product, const team *workers, void *scratch) {
     enum { MULTIPLY_ADDS_PER_TASK = 1 << 18 };
     const swiglu_matrix b = {.data = product->b.data,
@@ -116,8 +124,8 @@ void swiglu_builtin_gemm(const matrix_product *product, const team *workers, voi
     gemm_job job = {.product = product,
                     .b = operand_of(&b, product->n, product->k),
                     .scratch = scratch,
-                    .tile_rows = even_piece(product->m, TILE_ROWS),
                     .panels = pieces(product->n, PANEL)};
+    job.tile_rows = rows_in_gemm_tile(product->m, job.panels, workers->size);
     job.tiles = pieces(product->m, job.tile_rows);
     job.ranges = count_ranges(job.tiles, job.panels, workers->size);
     const size_t work =

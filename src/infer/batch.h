@@ -8,8 +8,9 @@
  * last-level cache. */
 enum { LAYER_TILE_TOKENS = 256 };
 
-/* Checks the batch's options and x, adds x to the list, and fills in the tile's fields that come
- * from them. `x_use` says whether an output may be x. */
+/* Checks the batch's options, x and `saved`, adds the arrays to the list, and fills in the tile's
+ * fields that come from them. `x_use` says whether an output may be x. A tile without outputs is
+ * backward's, which only reads `saved`. */
 swiglu_status swiglu_check_batch_input(const swiglu_batch *batch, size_t d_in, unsigned x_use,
                                        array_list *arrays, token_tile *t);
 
@@ -21,6 +22,15 @@ swiglu_status swiglu_check_batch(const swiglu_batch *batch, const swiglu_layer *
  * at t->first. The latter sets t->tokens. */
 swiglu_status swiglu_count_dense_workspace(const swiglu_batch *batch, token_tile *t, size_t *bytes);
 void swiglu_run_dense_tile(const swiglu_batch *batch, arena workspace, token_tile *t);
+
+/* Gives such a tile its memory, for that many tokens. */
+void swiglu_lay_out_dense_tile(arena *space, size_t tokens, token_tile *t);
+
+/* The tile's part of the batch's `saved`, or null. */
+static inline float *saved_projections(const swiglu_batch *batch, const token_tile *t) {
+    return batch->saved ? (float *)batch->saved + t->first * projections_width(t->jobs->layer)
+                        : NULL;
+}
 
 static inline swiglu_status check_batch_workspace(const swiglu_batch *batch, size_t needed,
                                                   array_list *arrays) {

@@ -31,6 +31,11 @@ static inline bool has_matrix(const swiglu_layer *layer, role which) {
     return layer->matrices[which].rows > 0;
 }
 
+/* A token's gate values and then its up values, as backward needs them. */
+static inline size_t projections_width(const swiglu_layer *layer) {
+    return layer->matrices[GATE].rows + layer->matrices[UP].rows;
+}
+
 static inline bool wants_packing(const swiglu_layer_desc *desc) { return desc->pack || desc->fast; }
 
 /* Checks a description, and gives the layer as it would be if it borrowed. */

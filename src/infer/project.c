@@ -7,7 +7,7 @@ typedef struct task_scratch {
 } task_scratch;
 
 static task_scratch scratch_of_task(const token_tile *t, size_t task) {
-    panel_scratch *first = (void *)(t->memory.start + task * t->memory.stride);
+    panel_scratch *first = panel_scratch_of_task(t, task);
     float *sums = (void *)(first + 1);
     return (task_scratch){first, sums, sums + t->memory.tokens * PANEL};
 }
@@ -17,10 +17,13 @@ static panel panel_of_item(const token_tile *t, const round_item *item, role whi
     return whole_rows(&t->jobs[item->job].layer->matrices[which], item->row, item->rows);
 }
 
-/* sums = scale * (the item's panel times its tokens) + bias. Every product goes through here. */
+/* sums = scale * (the item's panel times its tokens) + the adapter's share + bias. Every product
+ * goes through here. */
 static void project_item(const token_tile *t, const round_item *item, role which, panel next,
                          float *sums, panel_scratch *space) {
     const panel weights = panel_of_item(t, item, which);
+    const low_rank *adapter = adapter_of(t, which);
+    if (adapter) prefetch_expansion(adapter, &weights);
     swiglu_multiply_panel(&(panel_product){.weights = weights,
                                            .next = next,
                                            .in = t->jobs[item->job].inputs[which],
@@ -33,6 +36,7 @@ static void project_item(const token_tile *t, const round_item *item, role which
     if (is_set(view->scale))
         active_kernels()->scale_rows(
             &(row_copy){item->tokens, item->rows, sums, PANEL, sums, PANEL}, view->scale, false);
+    if (adapter) swiglu_add_expansion(adapter, &weights, item->token, item->tokens, sums, space);
     if (!view->bias) return;
     float bias[PANEL];
     for (size_t i = 0; i < item->rows; i++)
@@ -48,27 +52,50 @@ static void write_item(const token_tile *t, const round_item *item, const float 
                                  t->scale, t->accumulate);
 }
 
+static void keep_projection(const token_tile *t, const round_item *item, size_t column,
+                            const float *sums) {
+    if (!t->projections) return;
+    const size_t width = projections_width(t->jobs->layer);
+    float *to = t->projections + item->token * width + column + item->row;
+    active_kernels()->scale_rows(&(row_copy){item->tokens, item->rows, sums, PANEL, to, width}, 1,
+                                 false);
+}
+
+/* Leaves the gate values in the task's sums and the up values in its other sums. A plain layer's up
+ * values take the gate's place. */
+static void projections_item(const token_tile *t, size_t task, const round_item *now,
+                             const round_item *next) {
+    const task_scratch space = scratch_of_task(t, task);
+    const swiglu_layer *layer = t->jobs[now->job].layer;
+    const bool gate_is_next = next && has_matrix(t->jobs[next->job].layer, GATE);
+    float *up = space.sums;
+    if (has_matrix(layer, GATE)) {
+        project_item(t, now, GATE, panel_of_item(t, now, UP), space.sums, space.panel);
+        keep_projection(t, now, 0, space.sums);
+        up = space.other_sums;
+    }
+    project_item(t, now, UP, panel_of_item(t, next, gate_is_next ? GATE : UP), up, space.panel);
+    keep_projection(t, now, layer->matrices[GATE].rows, up);
+}
+
 static void hidden_item(const token_tile *t, size_t task, const round_item *now,
                         const round_item *next) {
     const task_scratch space = scratch_of_task(t, task);
     const layer_job *work = &t->jobs[now->job];
     const swiglu_layer *layer = work->layer;
-    const bool gate_is_next = next && has_matrix(t->jobs[next->job].layer, GATE);
-
-    gate_span span = {.n = now->tokens * PANEL, .gate = space.sums, .hidden = space.sums};
-    if (has_matrix(layer, GATE)) {
-        project_item(t, now, GATE, panel_of_item(t, now, UP), space.sums, space.panel);
-        span.up = space.other_sums;
-    }
-    project_item(t, now, UP, panel_of_item(t, next, gate_is_next ? GATE : UP),
-                 span.up ? space.other_sums : space.sums, space.panel);
-    active_kernels()->gate(&layer->act, &span);
-
-    if (has_matrix(layer, DOWN))
-        put_input(&layer->matrices[DOWN], work->inputs[DOWN], now->token, now->row,
-                  (row_copy){now->tokens, now->rows, space.sums, PANEL, NULL, 0});
-    else
+    projections_item(t, task, now, next);
+    active_kernels()->gate(&layer->act,
+                           &(gate_span){.n = now->tokens * PANEL,
+                                        .gate = space.sums,
+                                        .up = has_matrix(layer, GATE) ? space.other_sums : NULL,
+                                        .hidden = space.sums});
+    if (!has_matrix(layer, DOWN)) {
         write_item(t, now, space.sums);
+        return;
+    }
+    const row_copy hidden = {now->tokens, now->rows, space.sums, PANEL, NULL, 0};
+    put_input(&layer->matrices[DOWN], work->inputs[DOWN], now->token, now->row, hidden);
+    put_adapter_input(t, DOWN, now->token, now->row, hidden);
 }
 
 static void output_item(const token_tile *t, size_t task, const round_item *now,
@@ -100,8 +127,17 @@ static void mixed_output_item(const token_tile *t, size_t task, const round_item
     write_item(t, now, space.other_sums);
 }
 
-void swiglu_compute_hidden(const token_tile *t) { swiglu_run_round(t, UP, hidden_item); }
+void swiglu_compute_projections(const token_tile *t) {
+    swiglu_shrink_inputs(t, GATE, UP);
+    swiglu_run_round(t, UP, projections_item);
+}
+
+void swiglu_compute_hidden(const token_tile *t) {
+    swiglu_shrink_inputs(t, GATE, UP);
+    swiglu_run_round(t, UP, hidden_item);
+}
 
 void swiglu_compute_outputs(const token_tile *t) {
+    swiglu_shrink_inputs(t, DOWN, DOWN);
     swiglu_run_round(t, DOWN, t->mixes ? mixed_output_item : output_item);
 }

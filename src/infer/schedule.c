@@ -112,7 +112,7 @@ static round_item item_at(const round_plan *plan, size_t index) {
     const bool is_cut = index >= plan->whole;
     size_t piece = is_cut ? plan->whole + (index - plan->whole) / plan->cuts : index;
     round_item item = {.row = piece * plan->height, .tokens = t->tokens};
-    size_t rows = t->outputs->width;
+    size_t rows = adds_experts(plan) ? t->outputs->width : 0;
     if (!adds_experts(plan)) {
         piece += plan->opening_piece;
         if (piece >= plan->piece_count) piece -= plan->piece_count;

@@ -3,7 +3,7 @@
 #ifndef SWIGLU_INFER_TILE_H
 #define SWIGLU_INFER_TILE_H
 
-#include "gemm/panel.h"
+#include "gemm/low_rank.h"
 #include "infer/layer.h"
 
 /* One layer and the tile's tokens that go through it. */
@@ -32,6 +32,12 @@ typedef struct output_rows {
     size_t width, stride;
 } output_rows;
 
+/* The adapters of a tile that has one job. A matrix without one has rank 0. */
+typedef struct tile_adapters {
+    low_rank of[ROLES];
+    bool own_input[ROLES]; /* the matrix's is rounded, and no other adapter's serves */
+} tile_adapters;
+
 typedef struct token_tile {
     layer_job *jobs;
     size_t job_count;
@@ -44,12 +50,31 @@ typedef struct token_tile {
     bool accumulate;
     team workers;
     task_memory memory;
+    tile_adapters *adapters; /* optional */
+    float *projections;      /* optional: where the tile's gate and up values are kept */
 } token_tile;
+
+/* Null if the matrix has none. */
+static inline const low_rank *adapter_of(const token_tile *t, role which) {
+    return t->adapters && t->adapters->of[which].a.rows ? &t->adapters->of[which] : NULL;
+}
+
+/* Stores rows as put_input does, for the matrix's adapter, if that has an input of its own. */
+static inline void put_adapter_input(const token_tile *t, role which, size_t token, size_t column,
+                                     row_copy rows) {
+    if (!t->adapters || !t->adapters->own_input[which]) return;
+    const low_rank *adapter = &t->adapters->of[which];
+    put_input(&adapter->a, adapter->in, token, column, rows);
+}
 
 /* Each task has a panel_scratch, and then two arrays of [tokens][PANEL] sums. */
 static inline task_memory take_task_memory(arena *space, size_t tokens, const team *workers) {
     const size_t stride = sizeof(panel_scratch) + 2 * tokens * PANEL * sizeof(float);
     return (task_memory){take(space, workers->size * stride), stride, tokens};
+}
+
+static inline panel_scratch *panel_scratch_of_task(const token_tile *t, size_t task) {
+    return (void *)(t->memory.start + task * t->memory.stride);
 }
 
 /* Gives jobs that read the same tokens room for the inputs of their matrices. Matrices that round x
@@ -59,9 +84,16 @@ void swiglu_take_inputs(arena *space, layer_job *jobs, size_t count, size_t toke
 /* Makes the inputs that come from x. */
 void swiglu_prepare_inputs(const token_tile *t);
 
-/* Each is one round. Gate and up give down's input, or a gated unit's y; down gives y. */
+/* Multiplies the inputs of the adapters from `first` to `last` by their A, if there are any. */
+void swiglu_shrink_inputs(const token_tile *t, role first, role last);
+
+/* Each is one round, after the adapters'. Gate and up give down's input, or a gated unit's y; down
+ * gives y. */
 void swiglu_compute_hidden(const token_tile *t);
 void swiglu_compute_outputs(const token_tile *t);
+
+/* As swiglu_compute_hidden, but it only fills t->projections. */
+void swiglu_compute_projections(const token_tile *t);
 
 /* Reads all of the tile's x before it writes any of its y. */
 static inline void run_token_tile(const token_tile *t) {

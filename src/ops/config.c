@@ -82,8 +82,16 @@ swiglu_status swiglu_check_epsilon(float given, float *epsilon) {
     return SWIGLU_OK;
 }
 
+swiglu_status swiglu_check_saved(array_list *arrays, const swiglu_batch *batch, size_t needed,
+                                 unsigned use) {
+    if ((uintptr_t)batch->saved % _Alignof(float) != 0)
+        return BAD_ARGUMENT("saved is at %p, which is not aligned like a float", batch->saved);
+    return swiglu_check_buffer(arrays, "saved", batch->saved, batch->saved_bytes, needed, use);
+}
+
 swiglu_status swiglu_check_no_inference_fields(const swiglu_batch *batch, const char *user) {
     TRY(check_unset(batch->accumulate, "batch.accumulate", user));
+    TRY(check_unset(batch->adapters != NULL, "batch.adapters", user));
     return check_unset(is_set(batch->scale), "batch.scale", user);
 }
 

@@ -25,6 +25,10 @@ static inline swiglu_status batch_team(const swiglu_batch *batch, team *out) {
     return swiglu_make_team(batch->threads, batch->parallel_for, batch->pool, out);
 }
 
+/* Checks the batch's `saved`, which may be null, and adds the `needed` bytes to the list. */
+swiglu_status swiglu_check_saved(array_list *arrays, const swiglu_batch *batch, size_t needed,
+                                 unsigned use);
+
 /* Each refuses the batch's fields that belong to the other level. */
 swiglu_status swiglu_check_no_inference_fields(const swiglu_batch *batch, const char *user);
 swiglu_status swiglu_check_no_training_fields(const swiglu_batch *batch, const char *user);

@@ -111,10 +111,7 @@ swiglu_status swiglu_open_call(const swiglu_config *config, const network *net,
     TRY(swiglu_check_parameters(net, &arrays));
     TRY(check_tokens(&c, way, &arrays));
     if (batch->saved) TRY(swiglu_saved_bytes(config, batch->tokens, &saved_bytes));
-    if ((uintptr_t)batch->saved % _Alignof(float) != 0)
-        return BAD_ARGUMENT("saved is at %p, which is not aligned like a float", batch->saved);
-    TRY(swiglu_check_buffer(&arrays, "saved", batch->saved, batch->saved_bytes, saved_bytes,
-                            way == FORWARD ? WRITTEN : READ));
+    TRY(swiglu_check_saved(&arrays, batch, saved_bytes, way == FORWARD ? WRITTEN : READ));
     TRY(swiglu_check_buffer(&arrays, "workspace", batch->workspace, batch->workspace_bytes,
                             workspace_bytes, WRITTEN));
 

@@ -1,0 +1,107 @@
+#include "gemm/low_rank.h"
+
+#include "gemm/f32_strips.h"
+#include "gemm/layout.h"
+
+static size_t span_sums_stride(const low_rank *adapter) { return round_up(adapter->a.rows, STRIP); }
+
+static float *span_sums_at(const low_rank *adapter, size_t span, size_t token) {
+    return adapter->span_sums + (span * adapter->in.tokens + token) * span_sums_stride(adapter);
+}
+
+/* `column` starts a slice. */
+static float *shrunk_at(const low_rank *adapter, size_t token, size_t column) {
+    return (float *)adapter->shrunk.data + column * adapter->shrunk.tokens + token * SLICE;
+}
+
+void swiglu_take_low_rank_memory(arena *space, low_rank *adapter) {
+    const size_t column_bytes = adapter->in.tokens * sizeof(float);
+    const size_t sums = saturating_product(spans_of(adapter), span_sums_stride(adapter));
+    adapter->span_sums = take(space, saturating_product(sums, column_bytes));
+    adapter->shrunk =
+        (input){take(space, saturating_product(round_up(adapter->a.rows, SLICE), column_bytes)),
+                adapter->in.tokens};
+}
+
+static panel panel_of_span(const operand *a, size_t span, size_t row) {
+    panel p = whole_rows(a, row, PANEL);
+    p.column = span * SPAN_COLUMNS;
+    p.depth = min_size(SPAN_COLUMNS, a->depth - p.column);
+    return p;
+}
+
+/* The panel product would read A in place for a few tokens, and so give them other bits. */
+static void multiply_span(const panel_product *p, panel_scratch *scratch) {
+    panel_walk walk = {.product = p, .work_per_weight = p->tokens, .scratch = scratch};
+    for (size_t offset = 0; offset < p->weights.depth; offset += SLICE) {
+        const size_t depth = round_up(min_size(SLICE, p->weights.depth - offset), 2);
+        slice_product slice = {.weights = f32_strips(NULL, p->weights.rows, depth),
+                               .input = input_at(p->weights.matrix, p->in, 0, offset),
+                               .tokens = p->tokens,
+                               .sums = p->sums,
+                               .sums_stride = p->sums_stride,
+                               .add = offset > 0};
+        swiglu_borrowed_layout.read_slice(&walk, offset, &slice.weights);
+        kernels_for(&format_F32)->multiply(&slice, &walk.ahead);
+    }
+}
+
+void swiglu_shrink_spans(const low_rank *adapter, size_t begin, size_t end,
+                         panel_scratch *scratch) {
+    const operand *a = &adapter->a;
+    const size_t tokens = adapter->in.tokens;
+    for (size_t span = begin; span < end; span++)
+        for (size_t row = 0; row < a->rows; row += PANEL) {
+            panel_product p = {.weights = panel_of_span(a, span, row),
+                               .in = {input_at(a, adapter->in, 0, span * SPAN_COLUMNS), tokens},
+                               .tokens = tokens,
+                               .sums = span_sums_at(adapter, span, 0) + row,
+                               .sums_stride = span_sums_stride(adapter)};
+            if (row + PANEL < a->rows)
+                p.next = panel_of_span(a, span, row + PANEL);
+            else if (span + 1 < end)
+                p.next = panel_of_span(a, span + 1, 0);
+            multiply_span(&p, scratch);
+        }
+}
+
+void swiglu_add_up_spans(const low_rank *adapter, size_t begin, size_t end) {
+    const size_t rank = adapter->a.rows;
+    for (size_t column = 0; column < rank; column += SLICE) {
+        row_copy rows = {.rows = end - begin,
+                         .width = min_size(SLICE, rank - column),
+                         .from_stride = span_sums_stride(adapter),
+                         .to = shrunk_at(adapter, begin, column),
+                         .to_stride = SLICE};
+        for (size_t span = 0; span < spans_of(adapter); span++) {
+            rows.from = span_sums_at(adapter, span, begin) + column;
+            active_kernels()->scale_rows(&rows, adapter->scale, span > 0);
+        }
+        pad_input(rows.to, rows.rows, rows.width, sizeof(float));
+    }
+}
+
+/* B's rows are short, and the packer would first copy them to pad them. A transpose makes the same
+ * strips. */
+void swiglu_add_expansion(const low_rank *adapter, const panel *rows, size_t token, size_t tokens,
+                          float *sums, panel_scratch *scratch) {
+    const size_t rank = adapter->a.rows;
+    for (size_t column = 0; column < rank; column += SLICE) {
+        const size_t width = min_size(SLICE, rank - column);
+        const size_t depth = round_up(width, 2);
+        for (size_t row = 0; row < rows->rows; row += STRIP) {
+            const size_t height = min_size(STRIP, rows->rows - row);
+            const float *from = adapter->b + (rows->row + row) * rank + column;
+            float *strip = scratch->decoded + row * depth;
+            if (height < STRIP || width < depth) memset(strip, 0, sizeof(float) * STRIP * depth);
+            active_kernels()->transpose(&(row_copy){height, width, from, rank, strip, STRIP});
+        }
+        multiply_f32_strips(
+            &(slice_product){.weights = f32_strips(scratch->decoded, rows->rows, depth),
+                             .input = shrunk_at(adapter, token, column),
+                             .tokens = tokens,
+                             .sums = sums,
+                             .sums_stride = PANEL,
+                             .add = true});
+    }
+}

@@ -1,0 +1,49 @@
+/* An adapter's product, scale B (A x). A shrinks each token to `rank` values, and B expands those.
+ * Both are f32 in the caller's layout, and both go through the f32 tiles for any number of tokens,
+ * so a token's bits depend on nothing else. */
+#ifndef SWIGLU_GEMM_LOW_RANK_H
+#define SWIGLU_GEMM_LOW_RANK_H
+
+#include "base/arena.h"
+#include "gemm/panel.h"
+
+/* A has too few rows to share among threads. So its columns are cut into spans of this many, whose
+ * products are added in order. Changing this changes the bits. */
+enum { SPAN_COLUMNS = 2 * SLICE };
+
+typedef struct low_rank {
+    operand a; /* its rows are the rank */
+    const float *b;
+    float scale;
+    input in;         /* of f32 */
+    float *span_sums; /* [spans][tokens][the rank, in whole strips] */
+    input shrunk;     /* scale A x */
+} low_rank;
+
+static inline size_t spans_of(const low_rank *adapter) {
+    return adapter->a.rows ? pieces(adapter->a.depth, SPAN_COLUMNS) : 0;
+}
+
+/* Gives it room for what lies between A and B, for its input's tokens. */
+void swiglu_take_low_rank_memory(arena *space, low_rank *adapter);
+
+/* Multiplies all tokens by the spans from `begin` to `end`. */
+void swiglu_shrink_spans(const low_rank *adapter, size_t begin, size_t end, panel_scratch *scratch);
+
+/* After all spans: fills `shrunk`, for the tokens from `begin` to `end`. */
+void swiglu_add_up_spans(const low_rank *adapter, size_t begin, size_t end);
+
+/* Adds the product with those rows of B that match the panel's to sums[tokens][PANEL]. */
+void swiglu_add_expansion(const low_rank *adapter, const panel *rows, size_t token, size_t tokens,
+                          float *sums, panel_scratch *scratch);
+
+/* Asks for those rows, or for as many as the L1 cache can spare. */
+static inline void prefetch_expansion(const low_rank *adapter, const panel *rows) {
+    enum { MOST_BYTES = 8192 };
+    const size_t rank = adapter->a.rows;
+    const size_t bytes = min_size(rows->rows * rank * sizeof(float), MOST_BYTES);
+    for (size_t offset = 0; offset < bytes; offset += CACHE_LINE)
+        prefetch_address((uintptr_t)(adapter->b + rows->row * rank) + offset);
+}
+
+#endif
