@@ -5,6 +5,33 @@
 
 #include "kernels/elementwise/convert.h"
 
+#ifdef SWIGLU_SIMD_PORTABLE_H
+
+/* One row and one token at a time, on two chains. */
+__attribute__((always_inline)) INLINE void multiply_float_rows(const format *f, row_product p) {
+    const size_t size = f->block_bytes, step = (size_t)2 * LANES;
+    for (size_t row = 0; row < p.rows; row++) {
+        const uint8_t *weights = p.weights + row * p.stride;
+        uint8_t tail[2 * sizeof(vf)] = {0};
+        memcpy(tail, weights + p.depth / step * step * size, p.depth % step * size);
+        for (size_t t = 0; t < p.tokens; t++) {
+            vf low = {0}, high = {0};
+            for (size_t k = 0; k < p.depth; k += step) {
+                const uint8_t *w = k + step <= p.depth ? weights + k * size : tail;
+                const float *x =
+                    (const float *)p.input + (k / SLICE * p.input_tokens + t) * SLICE + k % SLICE;
+                low = v_accumulate(load_floats(f->type, w), v_load(x), low);
+                high =
+                    v_accumulate(load_floats(f->type, w + LANES * size), v_load(x + LANES), high);
+            }
+            float *to = p.sums + t * p.sums_stride + row;
+            *to = (p.add ? *to : 0) + v_add_across(low + high);
+        }
+    }
+}
+
+#else
+
 enum { ROW_LEAD = 1024 };
 
 /* The columns in a cache line. FP8 takes fewer at a time, to keep its longer code small. */
@@ -30,20 +57,25 @@ INLINE void dot_lines(const format *f, size_t tokens, size_t streams, const uint
     }
 }
 
+/* A row's last step may be short, and is then read from a copy that is padded with zeros. */
+__attribute__((noinline, unused)) static void copy_tails(const uint8_t *first, size_t apart,
+                                                         size_t streams, size_t bytes,
+                                                         uint8_t tails[][CACHE_LINE]) {
+    memset(tails, 0, streams * CACHE_LINE);
+    for (size_t s = 0; s < streams; s++) memcpy(tails[s], first + s * apart, bytes);
+}
+
 /* Rows a quarter of the panel apart, so that dense rows make long streams. */
 INLINE void dot_rows(const format *f, size_t tokens, size_t streams, const row_product *p,
                      size_t row) {
     const size_t size = f->block_bytes, step = row_step(f);
     const size_t rows_apart = p->rows / STRIPS;
     const size_t whole = p->depth / step * step;
-    /* A row's last step may be short, and is then read from a copy that is padded with zeros. */
     uint8_t tails[STRIPS][CACHE_LINE];
     const uint8_t *first = p->weights + row * p->stride;
-    ROLLED for (size_t s = 0; s < (whole < p->depth) * streams; s++) {
-        memset(tails[s], 0, CACHE_LINE);
-        memcpy(tails[s], first + s * rows_apart * p->stride + whole * size,
-               (p->depth - whole) * size);
-    }
+    if (whole < p->depth)
+        copy_tails(first + whole * size, rows_apart * p->stride, streams, (p->depth - whole) * size,
+                   tails);
     vf sums[STRIPS][FEW_TOKENS] = {0};
     for (size_t column = 0; column < p->depth;) {
         const bool is_tail = column == whole;
@@ -57,11 +89,13 @@ INLINE void dot_rows(const format *f, size_t tokens, size_t streams, const row_p
         }
         column += width;
     }
+    float totals[STRIPS][FEW_TOKENS];
     UNROLLED for (size_t s = 0; s < streams; s++) {
-        UNROLLED for (size_t t = 0; t < tokens; t++) {
-            float *to = p->sums + t * p->sums_stride + row + s * rows_apart;
-            *to = (p->add ? *to : 0) + v_add_across(sums[s][t]);
-        }
+        UNROLLED for (size_t t = 0; t < tokens; t++) { totals[s][t] = v_add_across(sums[s][t]); }
+    }
+    ROLLED for (size_t i = 0; i < streams * tokens; i++) {
+        float *to = p->sums + i / streams * p->sums_stride + row + i % streams * rows_apart;
+        *to = (p->add ? *to : 0) + totals[i % streams][i / streams];
     }
 }
 
@@ -84,5 +118,7 @@ INLINE void multiply_float_rows(const format *f, row_product p) {
     default: break;
     }
 }
+
+#endif
 
 #endif
