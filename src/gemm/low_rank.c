@@ -10,8 +10,8 @@ static float *span_sums_at(const low_rank *adapter, size_t span, size_t token) {
 }
 
 /* `column` starts a slice. */
-static float *shrunk_at(const low_rank *adapter, size_t token, size_t column) {
-    return (float *)adapter->shrunk.data + column * adapter->shrunk.tokens + token * SLICE;
+static float *shrunk_at(input shrunk, size_t token, size_t column) {
+    return (float *)shrunk.data + column * shrunk.tokens + token * SLICE;
 }
 
 void swiglu_take_low_rank_memory(arena *space, low_rank *adapter) {
@@ -71,7 +71,7 @@ void swiglu_add_up_spans(const low_rank *adapter, size_t begin, size_t end) {
         row_copy rows = {.rows = end - begin,
                          .width = min_size(SLICE, rank - column),
                          .from_stride = span_sums_stride(adapter),
-                         .to = shrunk_at(adapter, begin, column),
+                         .to = shrunk_at(adapter->shrunk, begin, column),
                          .to_stride = SLICE};
         for (size_t span = 0; span < spans_of(adapter); span++) {
             rows.from = span_sums_at(adapter, span, begin) + column;
@@ -81,24 +81,32 @@ void swiglu_add_up_spans(const low_rank *adapter, size_t begin, size_t end) {
     }
 }
 
+/* A strip at a time, because a CPU drops the prefetches that it has no room for. */
+static void prefetch_expansion_strip(expansion_rows next, size_t row) {
+    const size_t row_bytes = next.rank * sizeof(float);
+    const size_t end = min_size(row + STRIP, next.rows) * row_bytes;
+    for (size_t offset = row * row_bytes; offset < end; offset += CACHE_LINE)
+        prefetch_address((uintptr_t)next.b + offset);
+}
+
 /* B's rows are short, and the packer would first copy them to pad them. A transpose makes the same
  * strips. */
-void swiglu_add_expansion(const low_rank *adapter, const panel *rows, size_t token, size_t tokens,
-                          float *sums, panel_scratch *scratch) {
-    const size_t rank = adapter->a.rows;
-    for (size_t column = 0; column < rank; column += SLICE) {
-        const size_t width = min_size(SLICE, rank - column);
+void swiglu_add_expansion(expansion_rows now, expansion_rows next, input shrunk, size_t token,
+                          size_t tokens, float *sums, panel_scratch *scratch) {
+    for (size_t column = 0; column < now.rank; column += SLICE) {
+        const size_t width = min_size(SLICE, now.rank - column);
         const size_t depth = round_up(width, 2);
-        for (size_t row = 0; row < rows->rows; row += STRIP) {
-            const size_t height = min_size(STRIP, rows->rows - row);
-            const float *from = adapter->b + (rows->row + row) * rank + column;
+        for (size_t row = 0; row < now.rows; row += STRIP) {
+            const size_t height = min_size(STRIP, now.rows - row);
+            const float *from = now.b + row * now.rank + column;
             float *strip = scratch->decoded + row * depth;
+            if (column == 0) prefetch_expansion_strip(next, row);
             if (height < STRIP || width < depth) memset(strip, 0, sizeof(float) * STRIP * depth);
-            active_kernels()->transpose(&(row_copy){height, width, from, rank, strip, STRIP});
+            active_kernels()->transpose(&(row_copy){height, width, from, now.rank, strip, STRIP});
         }
         multiply_f32_strips(
-            &(slice_product){.weights = f32_strips(scratch->decoded, rows->rows, depth),
-                             .input = shrunk_at(adapter, token, column),
+            &(slice_product){.weights = f32_strips(scratch->decoded, now.rows, depth),
+                             .input = shrunk_at(shrunk, token, column),
                              .tokens = tokens,
                              .sums = sums,
                              .sums_stride = PANEL,

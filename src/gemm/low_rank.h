@@ -33,17 +33,19 @@ void swiglu_shrink_spans(const low_rank *adapter, size_t begin, size_t end, pane
 /* After all spans: fills `shrunk`, for the tokens from `begin` to `end`. */
 void swiglu_add_up_spans(const low_rank *adapter, size_t begin, size_t end);
 
-/* Adds the product with those rows of B that match the panel's to sums[tokens][PANEL]. */
-void swiglu_add_expansion(const low_rank *adapter, const panel *rows, size_t token, size_t tokens,
-                          float *sums, panel_scratch *scratch);
+/* The rows of an adapter's B that match a panel of its matrix. A null `b` is no rows. */
+typedef struct expansion_rows {
+    const float *b;
+    size_t rows, rank;
+} expansion_rows;
 
-/* Asks for those rows, or for as many as the L1 cache can spare. */
-static inline void prefetch_expansion(const low_rank *adapter, const panel *rows) {
-    enum { MOST_BYTES = 8192 };
+static inline expansion_rows expansion_for(const low_rank *adapter, const panel *weights) {
     const size_t rank = adapter->a.rows;
-    const size_t bytes = min_size(rows->rows * rank * sizeof(float), MOST_BYTES);
-    for (size_t offset = 0; offset < bytes; offset += CACHE_LINE)
-        prefetch_address((uintptr_t)(adapter->b + rows->row * rank) + offset);
+    return (expansion_rows){adapter->b + weights->row * rank, weights->rows, rank};
 }
+
+/* Adds those rows times some shrunk tokens to sums[tokens][PANEL], and prefetches `next`. */
+void swiglu_add_expansion(expansion_rows now, expansion_rows next, input shrunk, size_t token,
+                          size_t tokens, float *sums, panel_scratch *scratch);
 
 #endif

@@ -83,7 +83,7 @@ swiglu_status swiglu_check_adapter_arrays(const token_tile *t, const swiglu_laye
 
 void swiglu_take_adapter_memory(arena *space, size_t tokens, token_tile *t) {
     for (role which = GATE; which < ROLES; which++) {
-        if (!adapter_of(t, which)) continue;
+        if (!adapter_of(t, which) || !multiplies_by(t->jobs, which)) continue;
         low_rank *adapter = &t->adapters->of[which];
         const size_t bytes = saturating_product(input_bytes_per_token(&adapter->a), tokens);
         if (t->adapters->own_input[which])

@@ -23,8 +23,8 @@ typedef struct way_back {
     /* In the workspace, each for one tile. */
     float *dprojections; /* recomputed projections lie here first */
     float *hidden;       /* dhidden lies here first */
+    float *dinput; /* the gradient of x after the norm, which then takes the hidden values' place */
     float *normalized;
-    float *dinput;           /* the gradient of x after the norm */
     float *shrunk, *dshrunk; /* between one adapter's A and B */
     void *scratch;           /* for either kind of product */
 } way_back;
@@ -43,9 +43,9 @@ static void lay_out_way_back(arena *space, size_t tokens, way_back *w) {
     w->dprojections = take_tile_rows(space, tokens, projections_width(layer));
     arena recomputing = *space;
     swiglu_lay_out_dense_tile(&recomputing, tokens, &w->t);
-    w->hidden = take_tile_rows(space, tokens, layer->matrices[UP].rows);
+    w->hidden = take_tile_rows(space, tokens, max_size(layer->matrices[UP].rows, layer->d_in));
+    w->dinput = w->hidden;
     w->normalized = take_tile_rows(space, tokens, layer->norm.weight && rank ? layer->d_in : 0);
-    w->dinput = take_tile_rows(space, tokens, layer->d_in);
     w->shrunk = take_tile_rows(space, tokens, rank);
     w->dshrunk = take_tile_rows(space, tokens, rank);
     w->scratch = take(space, max_size(swiglu_gemm_scratch_bytes(workers),
@@ -247,16 +247,15 @@ static void clear_gradients_of_no_tokens(const way_back *w) {
 static swiglu_status plan_way_back(const swiglu_layer *layer, const swiglu_batch *batch,
                                    layer_job *job, tile_adapters *adapters, way_back *w,
                                    size_t *bytes) {
-    REQUIRE(layer, "layer");
-    *job = (layer_job){.layer = layer};
+    TRY(swiglu_layer_workspace_bytes(layer, batch, bytes)); /* so that ours serves the run too */
+    *job = (layer_job){.layer = layer, .skips_down = true};
     *w = (way_back){.layer = layer, .batch = batch, .t = {.jobs = job, .job_count = 1}};
     TRY(batch_team(batch, &w->t.workers));
     TRY(swiglu_adopt_adapters(batch, adapters, &w->t));
-    REQUIRE(bytes, "bytes");
     arena counted = {0};
     if (batch->tokens) lay_out_way_back(&counted, min_size(batch->tokens, LAYER_TILE_TOKENS), w);
     TRY(swiglu_check_size("the workspace", arena_bytes(&counted)));
-    *bytes = arena_bytes(&counted);
+    *bytes = max_size(*bytes, arena_bytes(&counted));
     return SWIGLU_OK;
 }
 

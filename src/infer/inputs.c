@@ -19,7 +19,7 @@ static const input *earlier_input(const layer_job *jobs, const layer_job *last, 
 void swiglu_take_inputs(arena *space, layer_job *jobs, size_t count, size_t tokens) {
     for (layer_job *work = jobs; work < jobs + count; work++)
         for (role which = GATE; which < ROLES; which++) {
-            if (!has_matrix(work->layer, which)) continue;
+            if (!multiplies_by(work, which)) continue;
             const bool from_x = reads_x(work->layer, which);
             const input *shared = from_x ? earlier_input(jobs, work, which) : NULL;
             const size_t bytes =

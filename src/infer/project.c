@@ -17,13 +17,17 @@ static panel panel_of_item(const token_tile *t, const round_item *item, role whi
     return whole_rows(&t->jobs[item->job].layer->matrices[which], item->row, item->rows);
 }
 
+static expansion_rows next_expansion(const token_tile *t, const panel *next) {
+    const low_rank *adapter =
+        next->matrix ? adapter_of(t, (role)(next->matrix - t->jobs->layer->matrices)) : NULL;
+    return adapter ? expansion_for(adapter, next) : (expansion_rows){0};
+}
+
 /* sums = scale * (the item's panel times its tokens) + the adapter's share + bias. Every product
  * goes through here. */
 static void project_item(const token_tile *t, const round_item *item, role which, panel next,
                          float *sums, panel_scratch *space) {
     const panel weights = panel_of_item(t, item, which);
-    const low_rank *adapter = adapter_of(t, which);
-    if (adapter) prefetch_expansion(adapter, &weights);
     swiglu_multiply_panel(&(panel_product){.weights = weights,
                                            .next = next,
                                            .in = t->jobs[item->job].inputs[which],
@@ -36,7 +40,10 @@ static void project_item(const token_tile *t, const round_item *item, role which
     if (is_set(view->scale))
         active_kernels()->scale_rows(
             &(row_copy){item->tokens, item->rows, sums, PANEL, sums, PANEL}, view->scale, false);
-    if (adapter) swiglu_add_expansion(adapter, &weights, item->token, item->tokens, sums, space);
+    const low_rank *adapter = adapter_of(t, which);
+    if (adapter)
+        swiglu_add_expansion(expansion_for(adapter, &weights), next_expansion(t, &next),
+                             adapter->shrunk, item->token, item->tokens, sums, space);
     if (!view->bias) return;
     float bias[PANEL];
     for (size_t i = 0; i < item->rows; i++)

@@ -14,10 +14,15 @@ typedef struct layer_job {
     const float *weights;   /* likewise */
     input inputs[ROLES];
     bool takes_x[ROLES]; /* this input is made from x, and is not an earlier matrix's */
+    bool skips_down;     /* it only recomputes gate and up, for backward */
 
     /* In the round under way, each of its panels is `token_ranges` pieces. */
     size_t first_piece, token_ranges;
 } layer_job;
+
+static inline bool multiplies_by(const layer_job *work, role which) {
+    return has_matrix(work->layer, which) && !(which == DOWN && work->skips_down);
+}
 
 /* What each task has to itself. */
 typedef struct task_memory {
