@@ -21,6 +21,7 @@ static const struct suite suites[] = {
     {"training", training_suite, 576, 1536},
     {"monitor", monitor_suite, 576, 1536},
     {"memory", memory_suite, 576, 1536},
+    {"adapters", adapters_suite, 2048, 8192},
     {"threads", threads_suite, 2048, 8192},
 };
 

@@ -12,9 +12,9 @@ const struct preset presets[] = {
     {"llama2-7b", 4096, 11008},      {"llama3-8b", 4096, 14336},     {"llama3-70b", 8192, 28672},
     {"qwen3-30b-expert", 2048, 768}, {"gpt-oss-expert", 2880, 2880}, {0}};
 
-const char *const suite_names[] = {"kernels", "gating",   "layer",   "inference",
-                                   "experts", "training", "monitor", "memory",
-                                   "threads", "all",      NULL};
+const char *const suite_names[] = {"kernels",  "gating",   "layer",   "inference",
+                                   "experts",  "training", "monitor", "memory",
+                                   "adapters", "threads",  "all",     NULL};
 
 const char *const contender_names[] = {"borrowed",
                                        "borrowed-bf16",
@@ -55,9 +55,10 @@ static const char usage[] =
     "  --d-model N         another shape: the width of a token\n"
     "  --hidden N          and its hidden units (default: 8/3 of it, rounded up to 256)\n"
     "  --tokens LIST       batch sizes\n"
-    "  --type LIST         weight types, for the inference, experts and threads suites\n"
+    "  --type LIST         weight types, for inference, experts, adapters and threads\n"
     "  --bf16-values       f32 and f16 weights as if converted from a bf16 checkpoint\n"
-    "  --only LIST         contenders, for inference, experts, training and memory\n"
+    "  --only LIST         contenders, for inference, experts, training, memory\n"
+    "                      and adapters\n"
     "  --experts N         for the experts suite (default: 128)\n"
     "  --active-experts N  of which a token uses this many (default: 8)\n"
     "\n"

@@ -12,6 +12,7 @@ bool experts_suite(const struct options *options, const swiglu_config *config);
 bool training_suite(const struct options *options, const swiglu_config *config);
 bool monitor_suite(const struct options *options, const swiglu_config *config);
 bool memory_suite(const struct options *options, const swiglu_config *config);
+bool adapters_suite(const struct options *options, const swiglu_config *config);
 bool threads_suite(const struct options *options, const swiglu_config *config);
 
 /* This one has no shape. */
