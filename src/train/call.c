@@ -22,8 +22,8 @@ static void lay_out(arena *space, const shape *s, const swiglu_batch *batch, dir
     if (c->with.builtin) c->with.scratch = take(space, swiglu_gemm_scratch_bytes(&c->with.workers));
 }
 
-static swiglu_status measure(const swiglu_config *config, const swiglu_batch *batch, direction way,
-                             call *c, size_t *bytes) {
+static swiglu_status measure_call(const swiglu_config *config, const swiglu_batch *batch,
+                                  direction way, call *c, size_t *bytes) {
     shape s;
     TRY(swiglu_check_config(config, &s));
     TRY(swiglu_plan_multiplier(config, batch, &c->with));
@@ -37,12 +37,12 @@ static swiglu_status measure(const swiglu_config *config, const swiglu_batch *ba
 
 swiglu_status swiglu_forward_workspace_bytes(const swiglu_config *config, const swiglu_batch *batch,
                                              size_t *bytes) {
-    return measure(config, batch, FORWARD, &(call){0}, bytes);
+    return measure_call(config, batch, FORWARD, &(call){0}, bytes);
 }
 
 swiglu_status swiglu_backward_workspace_bytes(const swiglu_config *config,
                                               const swiglu_batch *batch, size_t *bytes) {
-    return measure(config, batch, BACKWARD, &(call){0}, bytes);
+    return measure_call(config, batch, BACKWARD, &(call){0}, bytes);
 }
 
 /* The default is sized for our GEMM, but also takes a workspace that only OpenBLAS can do with. */
@@ -54,7 +54,7 @@ static void settle_multiplier(const swiglu_config *config, direction way, call *
     size_t fewer_bytes;
     if (!c->batch->workspace || c->batch->workspace_bytes >= *bytes) {
         swiglu_prefer_blas(c->batch, &c->with);
-    } else if (measure(&on_blas, c->batch, way, &smaller, &fewer_bytes) == SWIGLU_OK &&
+    } else if (measure_call(&on_blas, c->batch, way, &smaller, &fewer_bytes) == SWIGLU_OK &&
                c->batch->workspace_bytes >= fewer_bytes) {
         *c = smaller;
         *bytes = fewer_bytes;
@@ -100,7 +100,7 @@ swiglu_status swiglu_open_call(const swiglu_config *config, const network *net,
     call c = {.net = net, .batch = batch};
     size_t workspace_bytes;
     size_t saved_bytes = 0;
-    TRY(measure(config, batch, way, &c, &workspace_bytes));
+    TRY(measure_call(config, batch, way, &c, &workspace_bytes));
     settle_multiplier(config, way, &c, &workspace_bytes);
     TRY(swiglu_check_no_inference_fields(batch, "forward and backward"));
     c.x_stride = or_default(batch->x_stride, net->shape.d_model);

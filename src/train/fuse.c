@@ -1,8 +1,9 @@
 /* Between separate and fused weights. */
 #include "train/network.h"
 
-static swiglu_status check(swiglu_layout layout, size_t rows, size_t columns, const float *gate,
-                           const float *up, const float *gate_up, bool fusing) {
+static swiglu_status check_fusing(swiglu_layout layout, size_t rows, size_t columns,
+                                  const float *gate, const float *up, const float *gate_up,
+                                  bool fusing) {
     TRY(swiglu_check_layout(layout));
     TRY(check_dimension("rows", rows));
     TRY(check_dimension("columns", columns));
@@ -22,7 +23,7 @@ static size_t fused_row(swiglu_layout layout, size_t rows, size_t row, bool is_u
 
 swiglu_status swiglu_fuse(swiglu_layout layout, size_t rows, size_t columns, const float *gate,
                           const float *up, float *gate_up) {
-    TRY(check(layout, rows, columns, gate, up, gate_up, true));
+    TRY(check_fusing(layout, rows, columns, gate, up, gate_up, true));
     const size_t bytes = columns * sizeof(float);
     for (size_t row = 0; row < rows; row++) {
         memcpy(gate_up + fused_row(layout, rows, row, false) * columns, gate + row * columns,
@@ -34,7 +35,7 @@ swiglu_status swiglu_fuse(swiglu_layout layout, size_t rows, size_t columns, con
 
 swiglu_status swiglu_unfuse(swiglu_layout layout, size_t rows, size_t columns, const float *gate_up,
                             float *gate, float *up) {
-    TRY(check(layout, rows, columns, gate, up, gate_up, false));
+    TRY(check_fusing(layout, rows, columns, gate, up, gate_up, false));
     const size_t bytes = columns * sizeof(float);
     for (size_t row = 0; row < rows; row++) {
         memcpy(gate + row * columns, gate_up + fused_row(layout, rows, row, false) * columns,
