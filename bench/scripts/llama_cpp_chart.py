@@ -37,7 +37,7 @@ def draw_panel(axes: Axes, rows: list[Row], test: str) -> None:
 
 def draw(rows: list[Row]) -> Figure:
     tests = [name for name in rows[0]["with"] if name.startswith(("pp", "tg"))]
-    figure = Figure(figsize=(9, 1.2 + 0.34 * len(rows)), layout="constrained")
+    figure = Figure(figsize=(9, 1.2 + 0.25 * len(rows)), layout="constrained")
     panels = figure.subplots(1, len(tests), sharey=True, squeeze=False)[0]
     for axes, test in zip(panels, tests, strict=True):
         draw_panel(axes, rows, test)
