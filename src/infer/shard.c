@@ -37,7 +37,8 @@ swiglu_status swiglu_layer_shard(const swiglu_config *config, const swiglu_layer
     const operand *down = &layer.matrices[DOWN];
     /* One scale for a whole row serves any part of that row. */
     const bool scaled_by_rows = down->view.group_size == config->d_hidden;
-    size_t block = max_size(down->format.block_length, scaled_by_rows ? 0 : down->view.group_size);
+    size_t block =
+        scaled_by_rows ? PART : max_size(down->format.block_length, down->view.group_size);
     /* Floats may be cut anywhere, but the kernels are fastest on whole PARTs. */
     if (block == 1 && config->d_hidden % PART == 0 && config->d_hidden / PART >= ranks)
         block = PART;
