@@ -64,21 +64,23 @@ const char *swiglu_isa(void);
  *     threads       1 stays on the calling thread. 0 is OpenMP's default, within a container's CPU
  *                   quota. At most SWIGLU_MAX_THREADS. OpenMP is never asked for more threads than
  *                   there are CPUs. Without a pool, a call stays on the calling thread in a build
- *                   without OpenMP, in a forked child, and inside a parallel region.
+ *                   without OpenMP, in a forked child whose parent had threads, and inside a
+ *                   parallel region unless nesting is enabled.
  *     parallel_for  replaces OpenMP with a pool: swiglu_pool_run, or your own. With ours, 0 threads
  *                   are all of the pool's; yours needs `threads` set.
  *     pool          is handed to parallel_for.
  * parallel_for must equal
  *     for (size_t i = 0; i < n_tasks; i++) fn(arg, i);
  * in any order and on any threads, and return when all are done. n_tasks never exceeds `threads`,
- * and tasks never wait for each other. A call or a task uses under 64 KB of stack. */
+ * and tasks never wait for each other. A call or a task uses under 64 KB of stack. Linking OpenBLAS
+ * takes 60 KB more from every thread's stack, so give threads 128 KB then. */
 #define SWIGLU_MAX_THREADS 1024
 typedef void (*swiglu_task)(void *arg, size_t index);
 typedef void (*swiglu_parallel_for)(void *pool, size_t n_tasks, swiglu_task fn, void *arg);
 
 /* A pool for engines that have none, and the better choice on a busy machine. Its caller works too,
  * and waits only for tasks that have started. Idle workers spin briefly and then sleep. Several
- * threads may use one pool at once, and so may a forked child.
+ * threads may use one pool at once. A forked child runs an inherited pool's loops alone.
  *     batch.parallel_for = swiglu_pool_run, batch.pool = pool; */
 typedef struct swiglu_pool swiglu_pool;
 
@@ -122,7 +124,8 @@ typedef enum swiglu_form {
 /* Who multiplies matrices at level 2. Level 3 always uses the library's own kernels.
  * OpenBLAS threads by its own setting, which we never change. Beside its pthread build, our own
  * passes stay on the calling thread. The default is OpenBLAS where it is built in, but ours
- * wherever OpenBLAS would hang, crawl or ignore the call's thread fields. */
+ * wherever OpenBLAS would hang, crawl or ignore the call's thread fields. A workspace sized for the
+ * default serves either. */
 typedef enum swiglu_gemm {
     SWIGLU_GEMM_DEFAULT = 0,
     SWIGLU_GEMM_BLAS = 1,   /* OpenBLAS */
@@ -466,7 +469,7 @@ typedef struct swiglu_layer_desc {
      * true: copy everything, once, into a faster layout. Your arrays may then be freed. */
     bool pack;
 
-    /* Round the input of each quantised matrix to 8 bits, in blocks of 32: faster, and less
+    /* Round the input of each quantised matrix to 8 bits, 32 values to a scale: faster, and less
      * exact. At least one matrix must be quantised. */
     bool int8_activations;
 

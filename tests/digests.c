@@ -83,6 +83,21 @@ static void print_activations(const char *name, bool first) {
         }
 }
 
+static void print_adapted(void) {
+    const size_t d = 37, h = 150, rank = 5, tokens = 9;
+    const layer_case c = uniform_layer(SWIGLU_F32, d, h, (layer_mode){.pack = true});
+    const swiglu_layer_desc desc = random_layer_desc(&c);
+    swiglu_layer *layer = create_layer(&c.config, &desc);
+    const float *factors = random_floats(rank * h, 0.1f);
+    const swiglu_adapter adapter = {factors, factors, rank, 2};
+    swiglu_batch batch = random_batch(&(batch_case){.tokens = tokens}, d, d);
+    batch.adapters = &(swiglu_adapters){adapter, adapter, adapter};
+    assert_ok(swiglu_layer_run(layer, &batch));
+    print_digest("adapted", 0, batch.y, tokens * d);
+    swiglu_layer_destroy(layer);
+    release_guarded();
+}
+
 int main(void) {
     for (size_t t = 0; t < TYPES; t++)
         if (type_came_first(types[t])) print_type(types[t]);
@@ -99,5 +114,7 @@ int main(void) {
     }
     seed_random(0);
     print_activations("later-activation", false);
+    seed_random(0);
+    print_adapted();
     return 0;
 }

@@ -66,15 +66,35 @@ static swiglu_status experts_bytes(const swiglu_batch *b, size_t *bytes) {
     return swiglu_experts_workspace_bytes(&experts, b, bytes);
 }
 
+static swiglu_batch with_adapters(swiglu_batch batch) {
+    static const float factors[H];
+    static const swiglu_adapters adapters = {.up = {factors, factors, 1, 1}};
+    batch.adapters = &adapters;
+    return batch;
+}
+static swiglu_status frozen_backward(const swiglu_batch *b) {
+    const swiglu_batch batch = with_adapters(*b);
+    return swiglu_layer_backward(layers[0], &batch,
+                                 &(swiglu_layer_grads){.dy = step.grads.dy, .dx = step.grads.dx});
+}
+static swiglu_status frozen_bytes(const swiglu_batch *b, size_t *bytes) {
+    const swiglu_batch batch = with_adapters(*b);
+    return swiglu_layer_backward_workspace_bytes(layers[0], &batch, bytes);
+}
+
 typedef swiglu_status (*call)(const swiglu_batch *);
 
 static const struct {
     const char *name;
     call run;
     swiglu_status (*workspace_bytes)(const swiglu_batch *, size_t *);
-} calls[] = {{"forward", forward, forward_bytes},  {"backward", backward, backward_bytes},
-             {"layer", run_layer, layer_bytes},    {"calibrate", calibrate, layer_bytes},
-             {"linear", run_linear, linear_bytes}, {"experts", run_experts, experts_bytes}};
+} calls[] = {{"forward", forward, forward_bytes},
+             {"backward", backward, backward_bytes},
+             {"layer", run_layer, layer_bytes},
+             {"calibrate", calibrate, layer_bytes},
+             {"linear", run_linear, linear_bytes},
+             {"experts", run_experts, experts_bytes},
+             {"frozen backward", frozen_backward, frozen_bytes}};
 
 static void set_up(size_t variant) {
     const size_t tokens = variant & 2 ? 1 : 9;

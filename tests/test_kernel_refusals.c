@@ -177,7 +177,7 @@ TEST(decoding) {
     REFUSED(p.rows = 0, ARGUMENT, "rows");
     REFUSED(p.width = 33, ARGUMENT, "Q8_0 33 32");
     REFUSED(p.rows = HUGE_SIZE, TOO_LARGE, HUGE_TEXT);
-    REFUSED(p.matrix.type = (swiglu_type)20, UNSUPPORTED, "IQ4_NL 20");
+    REFUSED(p.matrix.type = (swiglu_type)9, UNSUPPORTED, "Q8_1 9");
     REFUSED(p.matrix.bias = p.gate, ARGUMENT, "bias");
     REFUSED(p.matrix.data = p.both + 1, OVERLAP, "values");
     assert_refused(swiglu_decode(NULL, ROWS, WIDTH, valid.both), SWIGLU_ERROR_ARGUMENT, "matrix");

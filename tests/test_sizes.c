@@ -65,15 +65,33 @@ TEST(types_are_described_as_in_gguf) {
         const char *name;
         size_t id, length, bytes;
         bool encodable;
-    } known[] = {
-        {"F32", 0, 1, 4, true},        {"F16", 1, 1, 2, true},       {"Q4_0", 2, 32, 18, true},
-        {"Q4_1", 3, 32, 20, false},    {"Q5_0", 6, 32, 22, false},   {"Q5_1", 7, 32, 24, false},
-        {"Q8_0", 8, 32, 34, true},     {"Q4_K", 12, 256, 144, true}, {"Q5_K", 13, 256, 176, false},
-        {"Q6_K", 14, 256, 210, false}, {"BF16", 30, 1, 2, true},     {"MXFP4", 39, 32, 17, false}};
+    } known[] = {{"F32", 0, 1, 4, true},          {"F16", 1, 1, 2, true},
+                 {"Q4_0", 2, 32, 18, true},       {"Q4_1", 3, 32, 20, false},
+                 {"Q5_0", 6, 32, 22, false},      {"Q5_1", 7, 32, 24, false},
+                 {"Q8_0", 8, 32, 34, true},       {"Q4_K", 12, 256, 144, true},
+                 {"Q5_K", 13, 256, 176, false},   {"Q6_K", 14, 256, 210, false},
+                 {"BF16", 30, 1, 2, true},        {"MXFP4", 39, 32, 17, false},
+                 {"Q2_K", 10, 256, 84, false},    {"Q3_K", 11, 256, 110, false},
+                 {"IQ2_XXS", 16, 256, 66, false}, {"IQ2_XS", 17, 256, 74, false},
+                 {"IQ3_XXS", 18, 256, 98, false}, {"IQ1_S", 19, 256, 50, false},
+                 {"IQ4_NL", 20, 32, 18, false},   {"IQ3_S", 21, 256, 110, false},
+                 {"IQ2_S", 22, 256, 82, false},   {"IQ4_XS", 23, 256, 136, false},
+                 {"IQ1_M", 29, 256, 56, false},   {"TQ1_0", 34, 256, 54, false},
+                 {"TQ2_0", 35, 256, 66, false},   {"NVFP4", 40, 64, 36, false},
+                 {"Q1_0", 41, 128, 18, false},    {"Q2_0", 42, 64, 18, false},
+                 {"F8_E4M3", 43, 1, 1, false}};
     for (size_t i = 0; i < COUNT(known); i++) {
         const swiglu_type type = (swiglu_type)known[i].id;
         const swiglu_type_info info = swiglu_describe_type(type);
         assert_string_equal(info.name, known[i].name);
+#ifdef TESTS_DROP_TYPES
+        if (!info.supported) {
+            assert_refused(swiglu_row_bytes(type, 512, &(size_t){0}), SWIGLU_ERROR_UNSUPPORTED,
+                           known[i].name);
+            assert_non_null(strstr(swiglu_last_error(), "SWIGLU_TYPES"));
+            continue;
+        }
+#endif
         assert_true(info.supported);
         assert_int_equal(info.encodable, known[i].encodable);
         assert_int_equal(info.block_length, known[i].length);
@@ -84,9 +102,9 @@ TEST(types_are_described_as_in_gguf) {
 }
 
 TEST(other_types_are_named_but_unsupported) {
-    const swiglu_type_info q3_k = swiglu_describe_type((swiglu_type)11);
-    assert_string_equal(q3_k.name, "Q3_K");
-    assert_false(q3_k.supported || q3_k.encodable || q3_k.block_length || q3_k.block_bytes);
+    const swiglu_type_info q8_k = swiglu_describe_type((swiglu_type)15);
+    assert_string_equal(q8_k.name, "Q8_K");
+    assert_false(q8_k.supported || q8_k.encodable || q8_k.block_length || q8_k.block_bytes);
     const int unknown[] = {-1, 999, 1001, INT32_MAX};
     for (size_t i = 0; i < COUNT(unknown); i++) {
         assert_null(swiglu_describe_type((swiglu_type)unknown[i]).name);
@@ -98,8 +116,8 @@ TEST(bad_rows_are_refused_by_name_and_number) {
     size_t *bytes = guarded(sizeof *bytes);
     assert_refused(swiglu_row_bytes(SWIGLU_Q4_K, 14464, bytes), SWIGLU_ERROR_ARGUMENT,
                    "Q4_K 14464 256");
-    assert_refused(swiglu_row_bytes((swiglu_type)11, 256, bytes), SWIGLU_ERROR_UNSUPPORTED,
-                   "Q3_K 11");
+    assert_refused(swiglu_row_bytes((swiglu_type)15, 256, bytes), SWIGLU_ERROR_UNSUPPORTED,
+                   "Q8_K 15 convert F32");
     assert_refused(swiglu_row_bytes((swiglu_type)777, 256, bytes), SWIGLU_ERROR_UNSUPPORTED, "777");
     assert_refused(swiglu_row_bytes(SWIGLU_F32, SIZE_MAX / 2, bytes), SWIGLU_ERROR_TOO_LARGE,
                    "9223372036854775807");

@@ -72,6 +72,14 @@ TEST(layers_and_experts) {
             assert_small_stack(assert_ok(swiglu_layer_run(layer, &batch)));
             const swiglu_experts experts = random_routing(&layer, 1, 1, batch.tokens);
             assert_small_stack(assert_ok(swiglu_experts_run(&experts, &batch)));
+            const float *factors = random_floats(2 * (d + c.config.d_hidden), 1);
+            const swiglu_adapter adapter = {factors, factors, 2, 1};
+            swiglu_batch adapted = batch;
+            adapted.adapters = &(swiglu_adapters){adapter, adapter, adapter};
+            const swiglu_layer_grads grads = {
+                .dy = batch.x, .dx = batch.y, .up.a = guarded_floats(2 * d)};
+            assert_small_stack(assert_ok(swiglu_layer_run(layer, &adapted)));
+            assert_small_stack(assert_ok(swiglu_layer_backward(layer, &adapted, &grads)));
             swiglu_layer_destroy(layer);
             release_guarded();
         }
