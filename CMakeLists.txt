@@ -5,6 +5,11 @@ string(REGEX MATCH "[0-9.]+" version "${version_line}")
 project(swiglu VERSION ${version} DESCRIPTION "The gated feed-forward layer of transformers"
         LANGUAGES C)
 
+if(MSVC)
+  message(FATAL_ERROR "swiglu needs vector extensions that MSVC lacks. Compile src/swiglu.c with "
+                      "clang-cl, or configure with clang or MinGW's gcc.")
+endif()
+
 set(SWIGLU_BLAS AUTO CACHE STRING "Use OpenBLAS under the f32 layer: ON, OFF or AUTO")
 set(SWIGLU_OPENMP AUTO CACHE STRING "Use OpenMP for threads: ON, OFF or AUTO")
 option(SWIGLU_SHARED "Also build a shared library" OFF)
@@ -73,6 +78,9 @@ if(SWIGLU_BENCH OR SWIGLU_TESTS)
 endif()
 if(SWIGLU_BENCH)
   add_subdirectory(bench)
+  if(SWIGLU_INSTALL)
+    install(TARGETS swiglu-bench)
+  endif()
 endif()
 if(SWIGLU_EXAMPLES)
   add_subdirectory(examples)

@@ -13,7 +13,10 @@ set_target_properties(swiglu_infer PROPERTIES
 target_include_directories(swiglu_infer
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE .)
 find_package(Threads REQUIRED)
-target_link_libraries(swiglu_infer PRIVATE m Threads::Threads)
+target_link_libraries(swiglu_infer PRIVATE Threads::Threads)
+if(NOT WIN32)
+  target_link_libraries(swiglu_infer PRIVATE m)
+endif()
 target_compile_definitions(swiglu_infer PRIVATE _DEFAULT_SOURCE)
 
 set(SWIGLU_TYPES "" CACHE STRING "The weight types to keep, such as Q4_K;Q6_K; empty for all")
@@ -90,6 +93,17 @@ if(SWIGLU_BLAS)
   # The archive is named again, or a program that also links swiglu::infer may get OpenBLAS first.
   target_link_libraries(swiglu INTERFACE $<TARGET_FILE:swiglu::infer> PkgConfig::SWIGLU_OPENBLAS)
 endif()
+
+# The two-file form, which is built only on request or to be installed.
+set(two_files ${PROJECT_BINARY_DIR}/two-files/swiglu.c ${PROJECT_BINARY_DIR}/two-files/swiglu.h)
+file(GLOB_RECURSE pasted *.c *.h)
+add_custom_command(OUTPUT ${two_files} VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DTO=${PROJECT_BINARY_DIR}/two-files/swiglu.c
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/package/paste.cmake
+  COMMAND ${CMAKE_COMMAND} -E copy ${PROJECT_SOURCE_DIR}/include/swiglu.h
+          ${PROJECT_BINARY_DIR}/two-files
+  DEPENDS ${pasted} package/paste.cmake ${PROJECT_SOURCE_DIR}/include/swiglu.h)
+add_custom_target(swiglu-two-files DEPENDS ${two_files})
 
 if(SWIGLU_SHARED)
   include(package/shared.cmake)

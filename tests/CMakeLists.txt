@@ -100,6 +100,8 @@ endforeach()
 
 add_test(NAME includes
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_includes ${PROJECT_SOURCE_DIR}/src)
+add_test(NAME one_file_list
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/platforms/check_list ${PROJECT_SOURCE_DIR}/src)
 add_test(NAME includes.planted COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/test_check_includes)
 
 swiglu_add_test(encode NO_BLAS)

@@ -187,6 +187,7 @@ TEST(float_types_are_converted_whatever_their_values) {
     assert_memory_equal(encode(&encoding), values, N * sizeof *values);
 
     uint16_t *expected = guarded(N * sizeof *expected);
+    if (!swiglu_describe_type(SWIGLU_F16).supported) skip();
     encoding.type = SWIGLU_F16;
     swiglu_f32_to_f16(N, values, expected);
     assert_memory_equal(encode(&encoding), expected, N * sizeof *expected);
@@ -241,7 +242,7 @@ TEST(refuses_bad_descriptions_and_buffers) {
     assert_refused_with(rows, SIZE_MAX / 8, SWIGLU_ERROR_TOO_LARGE, "values");
     assert_refused_with(columns, 14464, SWIGLU_ERROR_ARGUMENT, "14464 256");
     assert_refused_with(type, SWIGLU_Q6_K, SWIGLU_ERROR_UNSUPPORTED, "Q6_K 14");
-    assert_refused_with(type, SWIGLU_F16, SWIGLU_ERROR_ARGUMENT, "importance F16");
+    assert_refused_with(type, SWIGLU_F32, SWIGLU_ERROR_ARGUMENT, "importance F32");
     assert_refused_with(threads, -1, SWIGLU_ERROR_ARGUMENT, "threads -1");
     assert_refused_with(values, data, SWIGLU_ERROR_OVERLAP, "data values");
     assert_refused_with(importance, data + 100, SWIGLU_ERROR_OVERLAP, "data importance");

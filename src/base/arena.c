@@ -1,9 +1,21 @@
 #include "base/arena.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "base/error.h"
+
+#ifdef _WIN32
+
+#include <malloc.h>
+
+static void *allocate(size_t bytes) { return _aligned_malloc(bytes, CACHE_LINE); }
+static void deallocate(void *memory) { _aligned_free(memory); }
+
+#else
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 
 enum { HUGE_PAGE = 2 << 20 };
 
@@ -18,6 +30,10 @@ static void *allocate(size_t bytes) {
     return memory;
 }
 
+static void deallocate(void *memory) { free(memory); }
+
+#endif
+
 swiglu_status swiglu_open_arena(arena *space, void *memory, size_t bytes, const char *name) {
     *space = (arena){0};
     if (bytes == 0) return SWIGLU_OK;
@@ -28,5 +44,5 @@ swiglu_status swiglu_open_arena(arena *space, void *memory, size_t bytes, const 
 }
 
 void swiglu_close_arena(const arena *space) {
-    if (space->owned) free(space->owned);
+    if (space->owned) deallocate(space->owned);
 }

@@ -1,7 +1,7 @@
 #include "base/check.h"
 
-#ifdef __FAST_MATH__
-#error "swiglu needs IEEE arithmetic: build it without -ffast-math and -Ofast"
+#if defined(__FAST_MATH__) && !defined(SWIGLU_ONE_FILE)
+#error "swiglu needs IEEE arithmetic: build src/swiglu.c, or leave out -ffast-math and -Ofast"
 #endif
 
 static size_t row_bytes(const array *a) { return saturating_product(a->width, a->element_bytes); }
@@ -84,5 +84,5 @@ swiglu_status swiglu_check_buffer(array_list *list, const char *name, const void
 swiglu_status swiglu_check_size(const char *name, size_t bytes) {
     if (bytes <= PTRDIFF_MAX) return SWIGLU_OK;
     return FAIL(SWIGLU_ERROR_TOO_LARGE, "the size of %s overflows: it is over %td bytes", name,
-                PTRDIFF_MAX);
+                (ptrdiff_t)PTRDIFF_MAX);
 }

@@ -4,7 +4,14 @@
 
 #include "swiglu.h"
 
-__attribute__((format(printf, 1, 2), cold)) void swiglu_set_error(const char *format, ...);
+/* MinGW's GCC takes `printf` to mean Microsoft's old one, which lacks %zu. */
+#if defined(__MINGW32__) && !defined(__clang__)
+#define PRINTF_DIALECT gnu_printf
+#else
+#define PRINTF_DIALECT printf
+#endif
+
+__attribute__((format(PRINTF_DIALECT, 1, 2), cold)) void swiglu_set_error(const char *format, ...);
 
 /* Records the message and gives the status. A macro, so that analysers see that it is not OK. */
 #define FAIL(status, ...) (swiglu_set_error(__VA_ARGS__), (status))

@@ -40,6 +40,13 @@ static inline fp_mode fp_enter(fp_kind kind) {
     return old;
 }
 
+#elif defined(__wasm__) /* It has one mode, which keeps subnormals. */
+
+typedef fp_kind fp_mode;
+
+static inline void fp_restore(fp_mode mode) { (void)mode; }
+static inline fp_mode fp_enter(fp_kind kind) { return kind; }
+
 #else /* Standard C can set the default mode, but has no way to flush. */
 
 #include <fenv.h>

@@ -1,4 +1,7 @@
+/* Threads on Linux, macOS and other POSIX systems. */
 #include "base/os.h"
+
+#if !defined(_WIN32) && !defined(__wasm__)
 
 #include <errno.h>
 #include <sched.h>
@@ -94,13 +97,35 @@ int swiglu_os_start_thread(os_thread *thread, void *(*body)(void *), void *arg,
 
 void swiglu_os_join_thread(os_thread thread) { pthread_join(thread, NULL); }
 
-void swiglu_os_open_semaphore(os_semaphore *semaphore) { sem_init(semaphore, 0, 0); }
+#ifdef __APPLE__ /* whose sem_init always fails */
+#include <dispatch/dispatch.h>
+
+bool swiglu_os_open_semaphore(os_semaphore *semaphore) {
+    *semaphore = dispatch_semaphore_create(0);
+    return *semaphore != NULL;
+}
+
+void swiglu_os_close_semaphore(os_semaphore *semaphore) {
+    dispatch_release((dispatch_semaphore_t)*semaphore);
+}
+
+void swiglu_os_wake_one(os_semaphore *semaphore) { dispatch_semaphore_signal(*semaphore); }
+
+void swiglu_os_sleep_on(os_semaphore *semaphore) {
+    dispatch_semaphore_wait(*semaphore, DISPATCH_TIME_FOREVER);
+}
+
+#else
+
+bool swiglu_os_open_semaphore(os_semaphore *semaphore) { return sem_init(semaphore, 0, 0) == 0; }
 void swiglu_os_close_semaphore(os_semaphore *semaphore) { sem_destroy(semaphore); }
 void swiglu_os_wake_one(os_semaphore *semaphore) { sem_post(semaphore); }
 
 void swiglu_os_sleep_on(os_semaphore *semaphore) {
     while (sem_wait(semaphore) != 0 && errno == EINTR) continue;
 }
+
+#endif
 
 void swiglu_os_yield(void) { sched_yield(); }
 
@@ -111,9 +136,7 @@ uint64_t swiglu_os_nanoseconds(void) {
 }
 
 size_t swiglu_os_count_cpus(const cpu_mask *cpus) {
-    long count = 0;
-    for (size_t i = 0; i < CPU_MASK_WORDS; i++)
-        if (cpus->words[i]) count += __builtin_popcountl(cpus->words[i]);
+    long count = (long)cpus_in_mask(cpus);
     if (count == 0) count = sysconf(_SC_NPROCESSORS_ONLN);
     return count > 0 ? (size_t)count : 1;
 }
@@ -143,3 +166,5 @@ __attribute__((constructor)) static void watch_for_forks(void) {
 
 unsigned swiglu_os_fork_count(void) { return forks_so_far; }
 bool swiglu_os_lost_threads(void) { return threads_were_lost; }
+
+#endif

@@ -1,18 +1,28 @@
-/* All that threading needs from the operating system. A port changes os.c, and the two types here.
- */
+/* All that threading needs from the operating system. A port adds a file, and two types here. */
 #ifndef SWIGLU_BASE_OS_H
 #define SWIGLU_BASE_OS_H
 
-#include <pthread.h>
-#include <semaphore.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
+/* A semaphore and not a condition variable: signalling one of those can wait for a thread that has
+ * lost its CPU. */
+#if defined(_WIN32) || defined(__wasm__)
+typedef struct os_thread {
+    void *handle, *(*body)(void *), *arg;
+} os_thread;
+typedef void *os_semaphore;
+#else
+#include <pthread.h>
 typedef pthread_t os_thread;
-
-/* Not a condition variable: signalling one can wait for a thread that has lost its CPU. */
+#ifdef __APPLE__
+typedef void *os_semaphore;
+#else
+#include <semaphore.h>
 typedef sem_t os_semaphore;
+#endif
+#endif
 
 /* A bit for each CPU. It is empty where the OS does not say which CPUs a thread may use. */
 enum { CPU_MASK_WORDS = 128 };
@@ -25,13 +35,21 @@ static inline void add_cpu(cpu_mask *cpus, size_t cpu) {
     if (cpu / bits < CPU_MASK_WORDS) cpus->words[cpu / bits] |= 1UL << cpu % bits;
 }
 
+static inline size_t cpus_in_mask(const cpu_mask *cpus) {
+    size_t count = 0;
+    for (size_t i = 0; i < CPU_MASK_WORDS; i++)
+        if (cpus->words[i]) count += (size_t)__builtin_popcountl(cpus->words[i]);
+    return count;
+}
+
 /* The thread takes no signal meant for the process. It runs on `cpus`, or if that is null, where
- * its creator may. Returns 0, or an errno value. */
+ * its creator may. Returns 0, or an errno value. `thread` stays in place until it is joined. */
 int swiglu_os_start_thread(os_thread *thread, void *(*body)(void *), void *arg,
                            const cpu_mask *cpus);
 void swiglu_os_join_thread(os_thread thread);
 
-void swiglu_os_open_semaphore(os_semaphore *semaphore);
+/* Returns whether it could. */
+bool swiglu_os_open_semaphore(os_semaphore *semaphore);
 void swiglu_os_close_semaphore(os_semaphore *semaphore);
 void swiglu_os_sleep_on(os_semaphore *semaphore);
 void swiglu_os_wake_one(os_semaphore *semaphore);

@@ -41,7 +41,7 @@ struct swiglu_pool {
     unsigned fork_count;
     os_semaphore wanted;
     arena memory;
-    size_t worker_count;
+    size_t open_semaphores, worker_count;
     os_thread workers[];
 };
 
@@ -167,7 +167,14 @@ void swiglu_pool_run(void *pool, size_t n_tasks, swiglu_task fn, void *arg) {
 
 size_t swiglu_pool_threads(const swiglu_pool *pool) { return pool->worker_count + 1; }
 
+static os_semaphore *semaphore_number(swiglu_pool *pool, size_t i) {
+    return i < POOL_LOOPS ? &pool->loops[i].finished : &pool->wanted;
+}
+
 static swiglu_status start_workers(swiglu_pool *pool, size_t threads, const cpu_mask *process) {
+    for (; pool->open_semaphores <= POOL_LOOPS; pool->open_semaphores++)
+        if (!swiglu_os_open_semaphore(semaphore_number(pool, pool->open_semaphores)))
+            return FAIL(SWIGLU_ERROR_MEMORY, "the system has no semaphore left for the pool");
     /* The workers of a pinned creator would otherwise all share its CPU. */
     cpu_mask own = {0};
     swiglu_os_add_thread_cpus(&own);
@@ -213,8 +220,6 @@ swiglu_status swiglu_pool_create(int threads, swiglu_pool **pool) {
     TRY(swiglu_open_arena(&memory, NULL, bytes + CACHE_LINE, "the pool"));
     swiglu_pool *made = take(&memory, bytes);
     *made = (swiglu_pool){.fork_count = swiglu_os_fork_count(), .memory = memory};
-    swiglu_os_open_semaphore(&made->wanted);
-    for (size_t i = 0; i < POOL_LOOPS; i++) swiglu_os_open_semaphore(&made->loops[i].finished);
     const swiglu_status status = start_workers(made, size, &cpus);
     if (status == SWIGLU_OK)
         *pool = made;
@@ -229,8 +234,8 @@ void swiglu_pool_destroy(swiglu_pool *pool) {
         pool->closing = true;
         for (size_t i = 0; i < pool->worker_count; i++) swiglu_os_wake_one(&pool->wanted);
         for (size_t i = 0; i < pool->worker_count; i++) swiglu_os_join_thread(pool->workers[i]);
-        swiglu_os_close_semaphore(&pool->wanted);
-        for (size_t i = 0; i < POOL_LOOPS; i++) swiglu_os_close_semaphore(&pool->loops[i].finished);
+        for (size_t i = 0; i < pool->open_semaphores; i++)
+            swiglu_os_close_semaphore(semaphore_number(pool, i));
     }
     const arena memory = pool->memory;
     swiglu_close_arena(&memory);

@@ -3,7 +3,7 @@
 #include "formats/matrix.h"
 #include "ops/config.h"
 
-static void to_half(swiglu_type type, size_t n, const float *x, uint16_t *y) {
+static void convert_to_half(swiglu_type type, size_t n, const float *x, uint16_t *y) {
     const fp_mode callers = fp_enter(FP_IEEE);
     active_kernels()->to_half(type, n, x, y);
     fp_restore(callers);
@@ -15,8 +15,12 @@ static void from_half(swiglu_type type, size_t n, const void *x, float *y) {
     fp_restore(callers);
 }
 
-void swiglu_f32_to_f16(size_t n, const float *x, uint16_t *y) { to_half(SWIGLU_F16, n, x, y); }
-void swiglu_f32_to_bf16(size_t n, const float *x, uint16_t *y) { to_half(SWIGLU_BF16, n, x, y); }
+void swiglu_f32_to_f16(size_t n, const float *x, uint16_t *y) {
+    convert_to_half(SWIGLU_F16, n, x, y);
+}
+void swiglu_f32_to_bf16(size_t n, const float *x, uint16_t *y) {
+    convert_to_half(SWIGLU_BF16, n, x, y);
+}
 void swiglu_f16_to_f32(size_t n, const uint16_t *x, float *y) { from_half(SWIGLU_F16, n, x, y); }
 void swiglu_bf16_to_f32(size_t n, const uint16_t *x, float *y) { from_half(SWIGLU_BF16, n, x, y); }
 

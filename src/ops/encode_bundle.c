@@ -42,10 +42,10 @@ void swiglu_load_importance(bundle *weights, size_t first_group, size_t groups,
 /* A step of zero leaves one value, whichever level is chosen. */
 static float inverse_of(float step) { return 1 / copysignf(greater(fabsf(step), 0x1p-60f), step); }
 
-__attribute__((always_inline)) static inline void measure(const bundle *restrict weights,
-                                                          const grid *restrict trial,
-                                                          moments *restrict sums,
-                                                          bool with_offsets) {
+__attribute__((always_inline)) static inline void add_up_moments(const bundle *restrict weights,
+                                                                 const grid *restrict trial,
+                                                                 moments *restrict sums,
+                                                                 bool with_offsets) {
     for (size_t g = 0; g < BUNDLE_GROUPS; g++) {
         const float step = trial->step[g], inverse = inverse_of(step);
         float rr = 0, rq = 0, qq = 0, r_sum = 0, q_sum = 0;
@@ -73,11 +73,11 @@ __attribute__((always_inline)) static inline void measure(const bundle *restrict
 }
 
 void swiglu_measure_grid(const bundle *weights, const grid *trial, moments *sums) {
-    measure(weights, trial, sums, true);
+    add_up_moments(weights, trial, sums, true);
 }
 
 void swiglu_measure_steps(const bundle *weights, const grid *trial, moments *sums) {
-    measure(weights, trial, sums, false);
+    add_up_moments(weights, trial, sums, false);
 }
 
 void swiglu_nearest_levels(const bundle *weights, const grid *chosen,

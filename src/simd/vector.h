@@ -2,7 +2,7 @@
  * the operations declared below. Arithmetic, shifts and logic are the compiler's vector operators.
  *
  * Every operation gives the same bits on every instruction set, except the multiply-adds on the
- * portable path. */
+ * portable path and SIMD128. */
 #ifndef SWIGLU_SIMD_VECTOR_H
 #define SWIGLU_SIMD_VECTOR_H
 

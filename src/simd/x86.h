@@ -6,6 +6,14 @@
 
 #include "simd/vector.h"
 
+/* For Windows, GCC spills vectors with aligned moves to a stack that it has not aligned (its bug
+ * 54412). These assembler macros make every such move an unaligned one, which is no slower. */
+#if defined(_WIN64) && !defined(__clang__)
+#define UNALIGN(from, to) ".macro " from " operands:vararg\n" to " \\operands\n.endm\n"
+__asm__(UNALIGN("vmovaps", "vmovups") UNALIGN("vmovapd", "vmovupd") UNALIGN("vmovdqa", "vmovdqu")
+            UNALIGN("vmovdqa32", "vmovdqu32") UNALIGN("vmovdqa64", "vmovdqu64"));
+#endif
+
 #ifdef HAS_VNNI
 enum { DOT_IN_16_BITS = 0, DOT_SIGNED = 0 };
 #else

@@ -1,10 +1,25 @@
 /* Choosing the instruction set, once. */
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <strings.h>
 
 #include "targets/cpu.h"
 #include "targets/dispatch.h"
+
+#ifdef _WIN32
+#define strcasecmp _stricmp
+#else
+#include <strings.h>
+#endif
+
+#ifdef __APPLE__
+#include <sys/sysctl.h>
+
+static inline bool macos_reports(const char *feature) {
+    int present = 0;
+    size_t bytes = sizeof present;
+    return sysctlbyname(feature, &present, &bytes, NULL, 0) == 0 && present;
+}
+#endif
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -19,6 +34,9 @@ static unsigned cpu_features(void) {
     if (subleaves >= 1) __get_cpuid_count(7, 1, &cpu.leaf7_1_eax, &unused, &unused, &unused);
     if (cpu.leaf1_ecx & X86_OSXSAVE)
         __asm__ volatile("xgetbv" : "=a"(cpu.xcr0), "=d"(unused) : "c"(0));
+#ifdef __APPLE__ /* which saves a thread's AVX-512 registers only once it has used them */
+    if (macos_reports("hw.optional.avx512f")) cpu.xcr0 |= X86_SAVES_ZMM;
+#endif
 #ifdef SWIGLU_EMULATE_VNNI
     cpu.leaf7_1_eax |= X86_AVX_VNNI;
     cpu.leaf7_ecx |= X86_AVX512_VNNI;
@@ -35,6 +53,11 @@ static unsigned cpu_features(void) {
 
 static unsigned cpu_features(void) {
     return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? CPU_NEON_DOT : 0;
+}
+
+#elif defined(__aarch64__) && defined(__APPLE__)
+static unsigned cpu_features(void) {
+    return macos_reports("hw.optional.arm.FEAT_DotProd") ? CPU_NEON_DOT : 0;
 }
 
 #elif defined(__ARM_FEATURE_DOTPROD)

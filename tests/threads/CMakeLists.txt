@@ -1,4 +1,4 @@
-swiglu_add_test(threads PER_ISA)
+swiglu_add_test(threads PER_ISA SOURCES process.c)
 swiglu_add_test(pool NO_BLAS SOURCES process.c)
 swiglu_add_test(cgroup NO_BLAS)
 target_include_directories(test_cgroup PRIVATE ${PROJECT_SOURCE_DIR}/src)

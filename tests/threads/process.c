@@ -1,6 +1,12 @@
 #define _GNU_SOURCE
 #include "process.h"
 
+#ifdef _WIN32
+
+bool holds_in_a_child(bool (*body)(void)) { return false; }
+
+#else
+
 #include <sched.h>
 #include <stdint.h>
 #include <sys/wait.h>
@@ -40,3 +46,5 @@ void pin_to_cpus(size_t first, size_t count) {
 }
 
 void unpin(void) { pin_to_cpus(0, SIZE_MAX); }
+
+#endif

@@ -5,6 +5,12 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#ifdef _WIN32
+enum { CAN_FORK = false };
+#else
+enum { CAN_FORK = true };
+#endif
+
 /* Whether `body` returns true in a forked child, and does not hang. */
 bool holds_in_a_child(bool (*body)(void));
 

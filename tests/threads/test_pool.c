@@ -140,7 +140,7 @@ TEST(a_layer_runs_on_it_from_its_own_tasks_and_in_a_forked_child) {
     assert_ok(swiglu_layer_run(layer, &alone));
     open_pool(3);
     swiglu_pool_run(pool, 6, match_one_thread, NULL);
-    assert_true(holds_in_a_child(use_and_destroy_the_pool));
+    if (CAN_FORK) assert_true(holds_in_a_child(use_and_destroy_the_pool));
     meet(3, outlast_the_caller);
 
     size_t of_all = 0, of_three = 0;
@@ -156,6 +156,9 @@ TEST(a_layer_runs_on_it_from_its_own_tasks_and_in_a_forked_child) {
     swiglu_layer_destroy(layer);
 }
 
+#ifdef _WIN32 /* whose threads inherit neither */
+TEST(workers_take_neither_the_programs_signals_nor_their_creators_pinning) { skip(); }
+#else
 static size_t all_cpus;
 
 static void check_cpus_and_signals(size_t index) {
@@ -176,6 +179,7 @@ TEST(workers_take_neither_the_programs_signals_nor_their_creators_pinning) {
     swiglu_pool_destroy(unpinned);
     close_pool();
 }
+#endif
 
 TEST(bad_arguments_are_refused) {
     swiglu_pool *untouched = NULL;
@@ -186,7 +190,9 @@ TEST(bad_arguments_are_refused) {
 }
 
 int main(void) {
+#ifndef _WIN32
     alarm(120);
+#endif
     return RUN_TESTS(CASE(every_task_runs_once),
                      CASE(sleeping_workers_all_wake_and_so_does_the_caller),
                      CASE(a_loop_finishes_while_no_worker_is_free),

@@ -2,9 +2,8 @@
  * others count their failures. */
 #include <pthread.h>
 #include <stdatomic.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
+#include "process.h"
 #include "support/cases.h"
 
 enum { CALLERS = 4, ROUNDS = 5 };
@@ -145,26 +144,26 @@ TEST(work_is_split_for_dozens_of_threads_but_no_more_than_asked) {
     swiglu_linear_destroy(linear);
 }
 
+static layer_caller inherited;
+
+static bool call_inherited_layer(void) {
+    call_layer(&inherited);
+    return failures == 0;
+}
+
 TEST(a_forked_child_runs_a_layer_on_one_thread) {
+    if (!CAN_FORK) skip();
     const layer_case c = uniform_layer(SWIGLU_BF16, 256, 512, (layer_mode){.pack = true});
     const swiglu_layer_desc desc = random_layer_desc(&c);
     swiglu_layer *layer = create_layer(&c.config, &desc);
-    swiglu_batch batch =
+    const swiglu_batch batch =
         random_batch(&(batch_case){.tokens = 4, .threads = THREE_THREADS}, 256, 256);
     assert_ok(swiglu_layer_run(layer, &batch));
-    const float *expected = batch.y;
-    const size_t bytes = 4 * 256 * sizeof(float);
-    batch.y = guarded(bytes);
-    batch.threads = 1;
-    const pid_t child = fork();
-    if (child == 0) {
-        alarm(60); /* a hang becomes a failure */
-        _exit(swiglu_layer_run(layer, &batch) != SWIGLU_OK ||
-              memcmp(batch.y, expected, bytes) != 0);
-    }
-    int status = -1;
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_int_equal(status, 0);
+    inherited = (layer_caller){layer, batch, batch.y, 4 * 256 * sizeof(float)};
+    inherited.batch.y = guarded(inherited.bytes);
+    inherited.batch.threads = 1;
+    failures = 0;
+    assert_true(holds_in_a_child(call_inherited_layer));
     swiglu_layer_destroy(layer);
 }
 

@@ -1,0 +1,30 @@
+# cmake -DTO=FILE -P paste.cmake: writes src/swiglu.c with what it includes, but for swiglu.h.
+cmake_minimum_required(VERSION 3.21)
+get_filename_component(sources ${CMAKE_CURRENT_LIST_DIR} DIRECTORY)
+
+# A file is pasted once. Those in simd/ are named under several conditions, so they are repeated.
+function(paste name)
+  get_property(pasted GLOBAL PROPERTY pasted_${name})
+  if(pasted AND NOT name MATCHES "^simd/")
+    return()
+  endif()
+  set_property(GLOBAL PROPERTY pasted_${name} ON)
+  file(READ "${sources}/${name}" rest)
+  while(rest MATCHES "#include \"([a-z]+/[^\"]+)\"\n")
+    set(included ${CMAKE_MATCH_1})
+    string(FIND "${rest}" "${CMAKE_MATCH_0}" start)
+    string(LENGTH "${CMAKE_MATCH_0}" length)
+    math(EXPR end "${start} + ${length}")
+    string(SUBSTRING "${rest}" 0 ${start} before)
+    string(SUBSTRING "${rest}" ${end} -1 rest)
+    file(APPEND "${TO}.part" "${before}")
+    paste(${included})
+  endwhile()
+  file(APPEND "${TO}.part" "${rest}")
+endfunction()
+
+file(READ "${sources}/../LICENSE" licence)
+file(WRITE "${TO}.part"
+  "/* Pasted together from swiglu's sources. It needs only swiglu.h beside it.\n\n${licence}*/\n\n")
+paste(swiglu.c)
+file(RENAME "${TO}.part" "${TO}")
