@@ -18,6 +18,7 @@ enum {
 typedef struct dot_tile {
     dot_form form;
     size_t tokens, vectors;
+    const uint8_t *table; /* if set, the codes are still indices into it */
 } dot_tile;
 
 INLINE vu v_splat_from(const void *from) { return (vu)v_splat_word(from); }
@@ -74,7 +75,7 @@ INLINE void wide_dots(dot_tile tile, const decoded_part *w, const vi *paired, co
                       vi dots[][DOT_VECTORS]) {
     UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
         UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
-            dots[t][v] = x[t].head.centring[paired != NULL] - (paired ? paired[v] : (vi){0});
+            dots[t][v] = x[t].bytes.head.centring[paired != NULL] - (paired ? paired[v] : (vi){0});
         }
     }
     UNROLLED for (size_t quad = 0; quad < QUADS; quad++) {
@@ -91,6 +92,20 @@ INLINE void wide_dots(dot_tile tile, const decoded_part *w, const vi *paired, co
             }
         }
     }
+}
+
+/* For one token and one vector of wide codes that come from a table, it is cheaper to look up each
+ * code's two nibbles, whose products fit 16 bits. */
+INLINE vi nibble_dot(const uint8_t *table, const decoded_part *w, const byte_inputs *x) {
+    const vu codes = v_load_table(table);
+    vi low = {0}, high = {0};
+    UNROLLED for (size_t quad = 0; quad < QUADS; quad++) {
+        const vu inputs = v_splat_from(x->values + 4 * quad);
+        low = v_dot_bytes(low, v_lookup(low_nibbles(codes), w->codes[quad]), inputs);
+        high = v_dot_bytes(high, v_lookup(low_nibbles(codes >> 4), w->codes[quad]), inputs);
+    }
+    return v_dot_halves(v_add_halves(low) + x->head.centring[0], (vu)high,
+                        v_splat_bits(0x00100010));
 }
 
 INLINE void add_to_sums(dot_tile tile, const decoded_part *w, const uint8_t *inputs,
@@ -116,7 +131,9 @@ INLINE void add_part(dot_tile tile, const decoded_part *w, const vi *paired, con
     vf scaled[DOT_TOKENS][DOT_VECTORS];
     UNROLLED for (size_t half = 0; half < tile.form.scales; half++) {
         vi dots[DOT_TOKENS][DOT_VECTORS];
-        if (tile.form.run)
+        if (tile.table)
+            dots[0][0] = nibble_dot(tile.table, w, (const void *)inputs);
+        else if (tile.form.run)
             byte_dots(tile, half, w, (const void *)inputs, dots);
         else
             wide_dots(tile, w, paired, (const void *)inputs, dots);

@@ -41,7 +41,7 @@ typedef struct byte_inputs {
 } byte_inputs;
 
 typedef struct wide_inputs {
-    input_head head;
+    byte_inputs bytes;
     int16_t even[PART / 2], odd[PART / 2];
 } wide_inputs;
 
@@ -112,16 +112,17 @@ INLINE void round_to_bytes(size_t ranges, bool has_minimum, uint32_t centre, con
 
 INLINE void round_to_halves(uint32_t centre, const float *from, wide_inputs *to) {
     vu whole[PART_VECTORS];
-    int8_t bytes[PART];
+    int8_t *bytes = to->bytes.values;
+    input_head *head = &to->bytes.head;
     int32_t products = 0;
-    to->head.scale = round_part(from, bytes, whole);
+    head->scale = round_part(from, bytes, whole);
     for (size_t i = 0; i < PART / 2; i++) {
         to->even[i] = (int16_t)bytes[2 * i];
         to->odd[i] = (int16_t)bytes[2 * i + 1];
         products += to->even[i] * to->odd[i];
     }
-    to->head.centring[0] = centring_of(range_total(whole, 0, 1), centre, false);
-    to->head.centring[1] = to->head.centring[0] - products;
+    head->centring[0] = centring_of(range_total(whole, 0, 1), centre, false);
+    head->centring[1] = head->centring[0] - products;
 }
 
 static inline void round_to_int8(const format *weights, const row_copy *rows, void *to,

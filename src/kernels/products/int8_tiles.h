@@ -7,13 +7,18 @@
 /* Adds one block of LANES rows to their sums, and gives the inputs of the next. */
 INLINE const uint8_t *add_block(const format *f, decoder *decode, const uint8_t *block, size_t lane,
                                 const uint8_t *x, size_t input_tokens, vf *sum, prefetcher *lines) {
-    const dot_tile tile = {dot_form_of(f), 1, 1};
+    const dot_tile tile = {dot_form_of(f), 1, 1,
+                           dot_form_of(f).run || DOT_SIGNED ? NULL : f->table};
     ROLLED for (size_t first = 0; first < f->block_length / PART; first += f->period) {
         UNROLLED for (unsigned phase = 0; phase < f->period; phase++) {
             if (phase % 2 == 0)
                 prefetch_for(lines, min_size(f->period, 2) * PART * LANES * (1 + DECODING_WORK));
             decoded_part w;
-            decode_part(f, decode, (packed_part){block, lane, first + phase, phase}, &w);
+            const packed_part at = {block, lane, first + phase, phase};
+            if (tile.table)
+                decode(at, &w);
+            else
+                decode_part(f, decode, at, &w);
             add_part(tile, &w, NULL, x, (float *)sum);
             x += input_tokens * input_size(tile.form);
         }
@@ -83,7 +88,7 @@ INLINE void pass_tokens(dot_tile tile, const decoded_part *decoded, const uint8_
         sums += tile.tokens * PANEL;
     }
     if (tile.tokens > 2 && count >= 2) {
-        add_part((dot_tile){tile.form, 2, tile.vectors}, w, NULL, x, sums);
+        add_part((dot_tile){tile.form, 2, tile.vectors, NULL}, w, NULL, x, sums);
         count -= 2, x += 2 * size, sums += (size_t)2 * PANEL;
     }
     tile.tokens = 1;
@@ -96,7 +101,7 @@ INLINE void pass_strips(dot_form form, size_t strips, const slice_product *p, si
                         size_t token, size_t count, prefetcher *lines) {
     /* A second scale or a second run holds twice the registers for each token. */
     const dot_tile tile = {form, form.run % QUADS ? DOT_TOKENS / 2 : DOT_TOKENS,
-                           min_size(DOT_VECTORS, strips * STRIP_VECTORS)};
+                           min_size(DOT_VECTORS, strips * STRIP_VECTORS), NULL};
     const uint8_t *x = (const uint8_t *)p->input + token * input_size(form);
     const size_t parts = p->weights.depth / PART, step = strips * STRIP_VECTORS;
     decoded_part *decoded = p->scratch;
