@@ -76,11 +76,12 @@ INLINE size_t scale_of_half(const format *f, size_t half) {
     return f->scale_length == PART ? 0 : half;
 }
 
-/* From signed codes. A scale times a code is exact in every type with a minimum, so fusing the sum
- * changes nothing. */
+/* The codes are signed. Those of a type with a minimum are never negative, so a mask will do, and
+ * their product with the scale is exact, so fusing the sum changes nothing. */
 INLINE vf weight_of(const decoded_part *w, size_t quad, size_t byte, vf scale, const vf *minimum) {
-    const vf code = v_to_float((vi)top_bytes(&w->codes[quad], byte) >> 24);
-    return minimum ? v_multiply_add(code, scale, *minimum) : code * scale;
+    const uint8_t *codes = (const uint8_t *)w + offsetof(decoded_part, codes) + quad * sizeof(vu);
+    if (!minimum) return v_to_float((vi)top_bytes(codes, byte) >> 24) * scale;
+    return v_multiply_add(v_to_float((vi)(v_load_bits(codes + byte) & 0xFF)), scale, *minimum);
 }
 
 INLINE void widen_half(bool has_minimum, const decoded_part *w, size_t half, size_t own,

@@ -25,11 +25,12 @@ typedef struct packed_part {
     unsigned phase; /* part % period. It is a literal, and so are the shifts that follow from it */
 } packed_part;
 
-/* A type with a scale for each 16 weights fills the second scale and minimum too. The codes come
- * last for the sake of top_bytes. */
+/* A type with a scale for each 16 weights fills the second scale and minimum too. The codes lie in
+ * the middle, since a load that brings one of their bytes into place reads some on either side. */
 typedef struct decoded_part {
-    vf scale[2], minimum[2];
+    vf scale[2];
     vu codes[QUADS];
+    vf minimum[2];
 } decoded_part;
 
 typedef void decoder(packed_part p, decoded_part *w);
