@@ -32,6 +32,9 @@ if(SWIGLU_TYPES)
   endforeach()
   list(JOIN kept + kept)
   target_compile_definitions(swiglu_infer PRIVATE SWIGLU_TYPES=${kept})
+  if(NOT kept MATCHES "IQ[123]")
+    set_source_files_properties(formats/codebooks.c PROPERTIES HEADER_FILE_ONLY ON)
+  endif()
 endif()
 
 # These come after a parent's flags, and so win over its -Ofast. The tiles need optimising to stay

@@ -5,12 +5,22 @@
 
 #include <stdint.h>
 
+/* In one file they are private, so that the compiler drops those of types that are not kept. */
+#ifdef SWIGLU_ONE_FILE
+#define CODEBOOK static
+#define CODEBOOK_DECLARATION static
+#else
+#define CODEBOOK
+#define CODEBOOK_DECLARATION extern
+#endif
+
 #ifdef __ELF__
 #pragma GCC visibility push(hidden) /* so that the kernels address them directly */
 #endif
-extern const uint32_t swiglu_iq1_s_book[2048]; /* IQ1_M's too */
-extern const uint32_t swiglu_iq2_xxs_book[256], swiglu_iq2_xs_book[512], swiglu_iq2_s_book[1024];
-extern const uint32_t swiglu_iq3_xxs_book[256], swiglu_iq3_s_book[512];
+CODEBOOK_DECLARATION const uint32_t swiglu_iq1_s_book[2048]; /* IQ1_M's too */
+CODEBOOK_DECLARATION const uint32_t swiglu_iq2_xxs_book[256], swiglu_iq2_xs_book[512],
+    swiglu_iq2_s_book[1024];
+CODEBOOK_DECLARATION const uint32_t swiglu_iq3_xxs_book[256], swiglu_iq3_s_book[512];
 #ifdef __ELF__
 #pragma GCC visibility pop
 #endif

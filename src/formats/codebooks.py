@@ -44,7 +44,7 @@ def main() -> None:
     text = HEAD
     for name, (count, width) in BOOKS.items():
         entries = ", ".join(f"0x{entry:08x}" for entry in entries_of(name, count, width))
-        text += f"\nconst uint32_t swiglu_{name.lower()}_book[{count}] = {{{entries}}};\n"
+        text += f"\nCODEBOOK const uint32_t swiglu_{name.lower()}_book[{count}] = {{{entries}}};\n"
     Path(__file__).with_name("codebooks.c").write_text(text)
 
 

@@ -80,7 +80,8 @@ TEST(every_mode_with_every_batch_option) {
 TEST(experts_may_differ_in_all_but_d_model) {
     mixture m = {0};
     for (size_t e = 0; e < MOST_EXPERTS; e++) {
-        const swiglu_type type = e % 3 ? types[FLOAT_TYPES + e % 5] : types[e / 3 % FLOAT_TYPES];
+        const swiglu_type type =
+            e % 3 ? types[FLOAT_TYPES + e % 5 % (TYPES - FLOAT_TYPES)] : types[e / 3 % FLOAT_TYPES];
         layer_case c = uniform_layer(type, D, 1 + e * 11, mode_number(e % modes_for(type)));
         c.config.form = e % 4 == 1 ? SWIGLU_PLAIN : SWIGLU_GATED;
         c.config.activation = activations[e % PLAIN_ACTIVATIONS];

@@ -133,28 +133,34 @@ INLINE void many_tokens_as(dot_form form, const slice_product *p, prefetcher *li
     }
 }
 
-INLINE bool ran_as(dot_form form, dot_form actual, const slice_product *p, prefetcher *lines) {
-    if (form.scales != actual.scales || form.has_minimum != actual.has_minimum ||
-        form.run != actual.run)
-        return false;
-    many_tokens_as(form, p, lines);
-    return true;
+INLINE bool same_form(dot_form a, dot_form b) {
+    return a.scales == b.scales && a.has_minimum == b.has_minimum && a.run == b.run;
+}
+
+#define OR_IS_FORM_OF(name) || (IS_KEPT(name) && same_form(form, dot_form_of(&format_##name)))
+
+/* A form is built only if one of this build's types has it. */
+INLINE bool is_built(dot_form form) { return false QUANTISED_TYPES(OR_IS_FORM_OF); }
+
+INLINE void run_if_form_is(dot_form form, const slice_product *p, prefetcher *lines) {
+#ifdef SWIGLU_TYPES
+    if (!is_built(form)) return;
+#endif
+    if (same_form(form, dot_form_of(p->weights.format))) many_tokens_as(form, p, lines);
 }
 
 /* These are all the forms that the types have. Wide inputs come with one scale and no minimum. */
 static inline void multiply_many_tokens(const slice_product *product, prefetcher *ahead) {
     const slice_product p = *product;
-    const dot_form form = dot_form_of(p.weights.format);
-    if (ran_as((dot_form){1, false, 8}, form, &p, ahead) ||
-        ran_as((dot_form){2, false, 4}, form, &p, ahead) ||
-        ran_as((dot_form){1, true, 8}, form, &p, ahead) ||
-        ran_as((dot_form){2, true, 4}, form, &p, ahead) || !DOT_IN_16_BITS)
-        return;
-    if (ran_as((dot_form){1, true, 4}, form, &p, ahead) ||
-        ran_as((dot_form){1, false, 2}, form, &p, ahead) ||
-        ran_as((dot_form){2, false, 2}, form, &p, ahead))
-        return;
-    many_tokens_as((dot_form){1, false, 0}, &p, ahead);
+    run_if_form_is((dot_form){1, false, 8}, &p, ahead);
+    run_if_form_is((dot_form){2, false, 4}, &p, ahead);
+    run_if_form_is((dot_form){1, true, 8}, &p, ahead);
+    run_if_form_is((dot_form){2, true, 4}, &p, ahead);
+    if (!DOT_IN_16_BITS) return;
+    run_if_form_is((dot_form){1, true, 4}, &p, ahead);
+    run_if_form_is((dot_form){1, false, 2}, &p, ahead);
+    run_if_form_is((dot_form){2, false, 2}, &p, ahead);
+    run_if_form_is((dot_form){1, false, 0}, &p, ahead);
 }
 
 #endif
