@@ -104,10 +104,31 @@ TEST(a_tiny_threshold_counts_exact_zeros) {
     assert_near(monitor.hidden.near_zero, 0.4, 0.4 * ROUNDOFF);
 }
 
+/* Padding has weights of 0, so an infinity that was left in it would give NaN. */
+TEST(an_infinity_does_not_meet_the_padding_of_a_ragged_row) {
+    enum { ROWS = 19, MOST_TOKENS = 8, LONGEST = 530 };
+    const size_t depths[] = {31, 257, 513, 514, 528, LONGEST};
+    float *ones = guarded_floats(ROWS * LONGEST), *x = guarded_floats(MOST_TOKENS * LONGEST);
+    float *y = guarded_floats(MOST_TOKENS * ROWS);
+    for (size_t i = 0; i < ROWS * LONGEST; i++) ones[i] = 1;
+    for (size_t i = 0; i < MOST_TOKENS * LONGEST; i++) x[i] = INFINITY;
+    for (size_t i = 0; i < 2 * COUNT(depths); i++) {
+        const swiglu_config config = {.d_model = depths[i / 2],
+                                      .d_hidden = ROWS,
+                                      .form = SWIGLU_PROJECTION,
+                                      .gemm = SWIGLU_GEMM_BUILTIN};
+        const swiglu_batch batch = {.tokens = i % 2 ? MOST_TOKENS : 1, .x = x, .y = y};
+        describe_case("%zu columns, %zu tokens", config.d_model, batch.tokens);
+        assert_ok(swiglu_forward(&config, &(swiglu_weights){.up = ones}, &batch));
+        assert_same_bits(y, x, batch.tokens * ROWS);
+    }
+}
+
 int main(void) {
     return RUN_TESTS(CASE(a_projection_is_a_product_and_a_bias),
                      CASE(a_projection_saves_nothing_and_has_no_activation),
                      CASE(borrowed_bits_do_not_change_with_spare_threads),
+                     CASE(an_infinity_does_not_meet_the_padding_of_a_ragged_row),
                      CASE(a_tiny_scale_is_not_the_default),
                      CASE(a_tiny_threshold_counts_exact_zeros));
 }

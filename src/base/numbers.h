@@ -29,8 +29,8 @@ static inline size_t round_up(size_t n, size_t unit) {
     return saturating_product(pieces(n, unit), unit);
 }
 
-/* The size of n's fewest equal pieces of at most `most`. Unlike pieces of `most` itself, they leave
- * no tiny one at the end. */
+/* The size of n's fewest equal pieces of at most `most`. Unlike pieces of `most` itself, they
+ * seldom leave a tiny one at the end. */
 static inline size_t even_piece(size_t n, size_t most) {
     return n ? pieces(n, pieces(n, most)) : 0;
 }

@@ -22,6 +22,7 @@ int swiglu_os_start_thread(os_thread *thread, void *(*body)(void *), void *arg,
                            const cpu_mask *cpus) {
     (void)cpus;
     *thread = (os_thread){.body = body, .arg = arg};
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the C runtime gives its handle as a number */
     thread->handle = (void *)_beginthreadex(NULL, 0, run_thread_body, thread, 0, NULL);
     return thread->handle ? 0 : errno;
 }

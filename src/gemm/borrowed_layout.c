@@ -17,7 +17,7 @@ static size_t window_depth(const panel *p) {
 /* The window of up to `most` columns that starts `offset` columns into a panel, spread over this
  * much work. Each of the four streams takes a quarter of its rows, or of its columns if it is
  * transposed. */
-static prefetcher aim_at_window(const panel *p, size_t offset, size_t most, size_t work) {
+static prefetcher aim_at_window(const panel *p, size_t offset, size_t most, uint64_t work) {
     const swiglu_matrix *view = &p->matrix->view;
     const size_t depth = min_size(most, p->depth - offset);
     const size_t stride = view->row_stride_bytes;
@@ -38,14 +38,14 @@ static prefetcher aim_at_window(const panel *p, size_t offset, size_t most, size
                         .runs_after = runs - 1,
                         .run_lines = lines,
                         .gap = stride - lines * CACHE_LINE,
-                        .work_per_line = (ptrdiff_t)(work / (runs * lines))};
+                        .work_per_line = (int64_t)(work / (runs * lines))};
 }
 
 static void start_window(panel_walk *walk, size_t offset, size_t strips) {
     const panel *now = &walk->product->weights, *next = &walk->product->next;
     const size_t end = walk->window_end = min_size(offset + window_depth(now), now->depth);
-    const size_t work = strips * STRIP * (end - offset) *
-                        (walk->work_per_weight + packing_work(&now->matrix->format));
+    const uint64_t work = (uint64_t)strips * STRIP * (end - offset) *
+                          (walk->work_per_weight + packing_work(&now->matrix->format));
     if (end < now->depth)
         walk->ahead = aim_at_window(now, end, end - offset, work);
     else
@@ -92,7 +92,8 @@ static void multiply_strip(const panel *now, const panel *next, input in, float 
     const format *f = &matrix->format;
     const int8_kernels *int8 = swiglu_active_isa()->int8;
     const bool in_place = int8->in_place[f->index];
-    const size_t work = STRIP * now->depth * (1 + DECODING_WORK + (in_place ? 0 : packing_work(f)));
+    const uint64_t work =
+        (uint64_t)STRIP * now->depth * (1 + DECODING_WORK + (in_place ? 0 : packing_work(f)));
     prefetcher ahead =
         is_borrowed(next) ? aim_at_window(next, 0, next->depth, work) : NO_PREFETCHES;
     strip_source source = swiglu_source_at(matrix, now->row, 0, now->depth);

@@ -34,15 +34,16 @@ static void copy_tile(const gemm_job *job, size_t row, size_t column, size_t dep
     const factor *a = &job->product->a;
     for (size_t offset = 0; offset < depth; offset += SLICE) {
         const size_t width = min_size(SLICE, depth - offset);
-        if (!a->transposed) {
-            const float *from = a->data + row * a->stride + column + offset;
-            put_input(&job->b, tile, 0, offset,
-                      (row_copy){tile.tokens, width, from, a->stride, NULL, 0});
-            continue;
-        }
         float *to = input_at(&job->b, tile, 0, offset);
-        const float *from = a->data + (column + offset) * a->stride + row;
-        active_kernels()->transpose(&(row_copy){width, tile.tokens, from, a->stride, to, SLICE});
+        if (a->transposed) {
+            const float *from = a->data + (column + offset) * a->stride + row;
+            active_kernels()->transpose(
+                &(row_copy){width, tile.tokens, from, a->stride, to, SLICE});
+        } else {
+            const float *from = a->data + row * a->stride + column + offset;
+            active_kernels()->scale_rows(
+                &(row_copy){tile.tokens, width, from, a->stride, to, SLICE}, 1, false);
+        }
         pad_input(to, tile.tokens, width, sizeof *to);
     }
 }

@@ -27,13 +27,13 @@ static prefetcher follow_strips(const panel_walk *walk, size_t strips) {
     const panel *now = &walk->product->weights, *next = &walk->product->next;
     const size_t stride = now->matrix->view.row_stride_bytes;
     const size_t lead = lead_bytes(now, walk->product->tokens);
-    const size_t work = strips * STRIP * now->depth * walk->work_per_weight;
+    const uint64_t work = (uint64_t)strips * STRIP * now->depth * walk->work_per_weight;
     prefetcher ahead = {.address = (uintptr_t)first_strip(now) + lead,
                         .second = strips > 1 ? stride : 0,
                         .third = strips > 2 ? 2 * stride : 0,
                         /* One more, as a strip need not start at a line. */
                         .left_in_run = pieces(stride - lead, CACHE_LINE) + 1,
-                        .work_per_line = (ptrdiff_t)(work / (stride / CACHE_LINE + 2))};
+                        .work_per_line = (int64_t)(work / (stride / CACHE_LINE + 2))};
     if (next->matrix && next->matrix->packed && next->matrix->view.row_stride_bytes == stride) {
         ahead.gap = (uintptr_t)first_strip(next) - (ahead.address + ahead.left_in_run * CACHE_LINE);
         ahead.run_lines = pieces(lead_bytes(next, walk->product->tokens), CACHE_LINE);

@@ -17,7 +17,8 @@ static inline panel whole_rows(const operand *matrix, size_t row, size_t most) {
     return (panel){matrix, row, min_size(most, matrix->rows - row), 0, matrix->depth};
 }
 
-/* For all but a few tokens, borrowed weights are packed a slice at a time as they are needed. */
+/* For a slice of borrowed weights as it is packed, and for any slice as it is decoded or widened.
+ */
 typedef struct panel_scratch {
     _Alignas(CACHE_LINE) uint8_t packed[sizeof(float) * PANEL * SLICE];
     float decoded[PANEL * SLICE];

@@ -17,10 +17,10 @@ typedef struct prefetcher {
     uintptr_t address;
     size_t second, third; /* the distances to those streams. The fourth's is their sum */
     size_t left_in_run, runs_after, run_lines, gap;
-    ptrdiff_t work_to_next, work_per_line;
+    int64_t work_to_next, work_per_line; /* a panel's work can overflow 32 bits */
 } prefetcher;
 
-#define NO_PREFETCHES ((prefetcher){.work_to_next = PTRDIFF_MAX})
+#define NO_PREFETCHES ((prefetcher){.work_to_next = INT64_MAX})
 
 /* GCC drops a call that it finds to have no effect, so these are always inlined. */
 __attribute__((always_inline)) static inline void prefetch_address(uintptr_t address) {
@@ -28,7 +28,7 @@ __attribute__((always_inline)) static inline void prefetch_address(uintptr_t add
 }
 
 __attribute__((always_inline)) static inline void prefetch_for(prefetcher *p, size_t work) {
-    for (p->work_to_next -= (ptrdiff_t)work; p->work_to_next < 0;) {
+    for (p->work_to_next -= (int64_t)work; p->work_to_next < 0;) {
         prefetch_address(p->address);
         prefetch_address(p->address + p->second);
         prefetch_address(p->address + p->third);
@@ -38,7 +38,7 @@ __attribute__((always_inline)) static inline void prefetch_for(prefetcher *p, si
         if (__builtin_expect(--p->left_in_run > 0, 1)) continue;
         p->address += p->gap;
         p->left_in_run = p->run_lines;
-        if (p->runs_after-- == 0) p->work_to_next = PTRDIFF_MAX;
+        if (p->runs_after-- == 0) p->work_to_next = INT64_MAX;
     }
 }
 

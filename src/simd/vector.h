@@ -1,8 +1,8 @@
 /* The vector vocabulary. An instruction set's header defines LANES, includes this file, and defines
  * the operations declared below. Arithmetic, shifts and logic are the compiler's vector operators.
  *
- * Every operation gives the same bits on every instruction set, except the multiply-adds on the
- * portable path and SIMD128. */
+ * Every operation gives the same bits on every instruction set, except v_add_across, the partial
+ * sums of v_dot_bytes, and the multiply-adds where there is no FMA. */
 #ifndef SWIGLU_SIMD_VECTOR_H
 #define SWIGLU_SIMD_VECTOR_H
 
