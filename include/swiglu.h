@@ -17,8 +17,8 @@
  *   Nothing needs more alignment than its own element, and quantised blocks need none.
  * - An output may share no memory with another argument, except where a call says so.
  * - A refused call changes no output. The library never prints or exits.
- * - Our kernels round to nearest and treat subnormal numbers as zero, whatever the caller's
- *   floating-point mode, which they leave as they found it. Conversions keep subnormals.
+ * - Our kernels round to nearest, whatever the caller's floating-point mode, which they leave as
+ *   they found it. On x86-64 and AArch64 they treat subnormal numbers as zero; conversions do not.
  */
 #ifndef SWIGLU_H
 #define SWIGLU_H
@@ -57,7 +57,7 @@ const char *swiglu_last_error(void);
 /* The instruction set in use: "portable", "avx2", "avx2-vnni", "avx512", "avx512-vnni",
  * "avx512-bf16", "neon", "neon-dot" or "simd128". It is the best that the CPU and the OS allow. To
  * lower it, set the environment variable SWIGLU_ISA to one of these names before the first call;
- * other values are ignored. */
+ * other values are ignored. The one-file build has only the set that its flags name. */
 const char *swiglu_isa(void);
 
 /* Calls that use threads take three fields:
@@ -121,7 +121,7 @@ typedef enum swiglu_form {
     SWIGLU_PROJECTION = 3  /* y = up x, d_hidden wide: a trainer's other matrices. Level 2 only */
 } swiglu_form;
 
-/* Who multiplies matrices at level 2. Level 3 always uses the library's own kernels.
+/* Who multiplies matrices at level 2. Level 3 uses our kernels, and refuses SWIGLU_GEMM_BLAS.
  * OpenBLAS threads by its own setting, which we never change. Beside its pthread build, our own
  * passes stay on the calling thread. The default is OpenBLAS where it is built in, but ours
  * wherever OpenBLAS would hang, crawl or ignore the call's thread fields. A workspace sized for the
@@ -328,7 +328,7 @@ swiglu_status swiglu_unfuse(swiglu_layout layout, size_t rows, size_t columns, c
 
 /* y = x / sqrt(mean(x^2) + epsilon) * weight, for each token. */
 typedef struct swiglu_norm {
-    const float *weight; /* [width]. Hugging Face stores Gemma's less 1: add that first */
+    const float *weight; /* [width]. Hugging Face stores Gemma's minus 1: add 1 first */
     float epsilon;       /* 0 stands for 1e-5; FLT_MIN for next to none */
 } swiglu_norm;
 
@@ -415,7 +415,7 @@ typedef struct swiglu_matrix {
     size_t scales_stride;
     size_t group_size; /* a multiple of 32 that divides the row */
 
-    bool transposed; /* the data is [in, out]. For the float types; a layer needs `pack` */
+    bool transposed; /* the data is [in, out]. For floats; a layer needs `pack` or `fast` */
 
     /* Multiplies the whole matrix, and not its bias. It is finite, and 0 stands for 1. */
     float scale;
@@ -603,9 +603,9 @@ typedef struct swiglu_layer_grads {
     bool accumulate_dx; /* += for dx */
 } swiglu_layer_grads;
 
-/* The gradients of a run on the same batch, whose x must be the original. They ignore its y and
- * `accumulate`. A rounding of activations counts as having a slope of 1, and gradients are never
- * rounded. The bits do not depend on the threads. */
+/* The gradients of a run on the same batch, whose x must be the original. These calls ignore
+ * the batch's y and `accumulate`. A rounding of activations counts as having a slope of 1, and
+ * gradients are never rounded. The bits do not depend on the threads. */
 swiglu_status swiglu_layer_backward(const swiglu_layer *layer, const swiglu_batch *batch,
                                     const swiglu_layer_grads *grads);
 swiglu_status swiglu_linear_backward(const swiglu_linear *linear, const swiglu_batch *batch,

@@ -25,6 +25,7 @@ enum { ALL_TYPES(TYPE_INDEX) TYPE_COUNT };
 #ifdef SWIGLU_TYPES
 #define TYPE_BIT(name) name = 1 << INDEX_##name,
 enum { ALL_TYPES(TYPE_BIT) };
+_Static_assert(TYPE_COUNT <= 31, "each type needs a bit of an int");
 #define IS_KEPT(name) ((((SWIGLU_TYPES) | F32) & (name)) != 0)
 #else
 #define IS_KEPT(name) true

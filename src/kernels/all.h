@@ -10,6 +10,15 @@
 #include "kernels/products/float_tiles.h"
 #include "kernels/strips.h"
 
+#ifdef SWIGLU_SIMD_PORTABLE_H
+#include "kernels/products/plain_floats.h"
+#define MULTIPLY_FLOAT_SLICE multiply_slice_plainly
+#define MULTIPLY_FLOAT_ROWS multiply_rows_plainly
+#else
+#define MULTIPLY_FLOAT_SLICE multiply_float_slice
+#define MULTIPLY_FLOAT_ROWS multiply_float_rows
+#endif
+
 /* A type's own kernels are the shared bodies, called with its facts and functions as literals. */
 #define PACKING_OF(name)                                                                           \
     static inline void pack_strip_##name(const strip_source *source, uint8_t *strip,               \
@@ -29,10 +38,10 @@
         widen_floats(&format_##name, *slice, strip, to, ahead);                                    \
     }                                                                                              \
     static inline void multiply_##name(const slice_product *product, prefetcher *ahead) {          \
-        multiply_float_slice(&format_##name, *product, ahead);                                     \
+        MULTIPLY_FLOAT_SLICE(&format_##name, *product, ahead);                                     \
     }                                                                                              \
     static inline void multiply_rows_##name(const row_product *product) {                          \
-        multiply_float_rows(&format_##name, *product);                                             \
+        MULTIPLY_FLOAT_ROWS(&format_##name, *product);                                             \
     }
 
 ALL_TYPES(PACKING_OF)

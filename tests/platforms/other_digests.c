@@ -23,7 +23,8 @@ static void print_encoded(swiglu_type type, const float *values, const float *im
     for (size_t i = 0; i < paths_for(type); i++) {
         const path p = path_number(i);
         if (p.tokens > H) continue;
-        print_bytes("product", run_on_path(p, &weight, H, D, values), p.tokens * H * sizeof(float));
+        print_bytes(p.mode.pack || is_quantised(type) ? "product" : "borrowed-floats",
+                    run_on_path(p, &weight, H, D, values), p.tokens * H * sizeof(float));
     }
 }
 

@@ -5,33 +5,6 @@
 
 #include "kernels/elementwise/convert.h"
 
-#ifdef SWIGLU_SIMD_PORTABLE_H
-
-/* One row and one token at a time, on two chains. */
-__attribute__((always_inline)) INLINE void multiply_float_rows(const format *f, row_product p) {
-    const size_t size = f->block_bytes, step = (size_t)2 * LANES;
-    for (size_t row = 0; row < p.rows; row++) {
-        const uint8_t *weights = p.weights + row * p.stride;
-        uint8_t tail[2 * sizeof(vf)] = {0};
-        memcpy(tail, weights + p.depth / step * step * size, p.depth % step * size);
-        for (size_t t = 0; t < p.tokens; t++) {
-            vf low = {0}, high = {0};
-            for (size_t k = 0; k < p.depth; k += step) {
-                const uint8_t *w = k + step <= p.depth ? weights + k * size : tail;
-                const float *x =
-                    (const float *)p.input + (k / SLICE * p.input_tokens + t) * SLICE + k % SLICE;
-                low = v_accumulate(load_floats(f->type, w), v_load(x), low);
-                high =
-                    v_accumulate(load_floats(f->type, w + LANES * size), v_load(x + LANES), high);
-            }
-            float *to = p.sums + t * p.sums_stride + row;
-            *to = (p.add ? *to : 0) + v_add_across(low + high);
-        }
-    }
-}
-
-#else
-
 enum { ROW_LEAD = 1024 };
 
 /* The columns in a cache line. FP8 takes fewer at a time, to keep its longer code small. */
@@ -118,7 +91,5 @@ INLINE void multiply_float_rows(const format *f, row_product p) {
     default: break;
     }
 }
-
-#endif
 
 #endif

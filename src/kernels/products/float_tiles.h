@@ -29,35 +29,6 @@ INLINE void store_sum(float *to, vf sum, bool add) { v_store(to, add ? v_load(to
 /* A chain takes the odd column of each two first, as x86's bf16 instruction does. */
 INLINE unsigned chain_column(unsigned step) { return step ^ 1; }
 
-#ifdef SWIGLU_SIMD_PORTABLE_H
-
-/* The plain loop that every tile equals, with one token and one strip at a time. Without
- * literal sizes, a tile is several times slower than this. */
-__attribute__((always_inline)) INLINE void multiply_float_slice(const format *f, slice_product p,
-                                                                prefetcher *ahead) {
-    for (size_t strip = 0; strip < p.weights.strips; strip++)
-        for (size_t token = 0; token < p.tokens; token++) {
-            const uint8_t *pair = p.weights.data + strip * p.weights.stride;
-            const float *x = (const float *)p.input + token * SLICE;
-            const size_t apart = float_row_offset(f, LANES);
-            vf sums[STRIP_VECTORS] = {0};
-            prefetch_for(ahead, STRIP * p.weights.depth);
-            for (size_t k = 0; k < p.weights.depth; k += 2, pair += strip_bytes(f, 2))
-#pragma GCC unroll 4
-                for (size_t v = 0; v < STRIP_VECTORS; v++) {
-                    sums[v] = v_accumulate(float_weights(f, pair + v * apart, 1), v_splat(x[k + 1]),
-                                           sums[v]);
-                    sums[v] =
-                        v_accumulate(float_weights(f, pair + v * apart, 0), v_splat(x[k]), sums[v]);
-                }
-            for (size_t v = 0; v < STRIP_VECTORS; v++)
-                store_sum(p.sums + token * p.sums_stride + strip * STRIP + v * LANES, sums[v],
-                          p.add);
-        }
-}
-
-#else
-
 /* The tile's shorter side waits in registers while the longer one goes by. */
 INLINE void add_column(const format *f, tile_size size, const uint8_t *const rows[PANEL_VECTORS],
                        size_t offset, size_t column, const float *x, vf sums[][PANEL_VECTORS]) {
@@ -151,7 +122,5 @@ INLINE void multiply_float_slice(const format *f, slice_product p, prefetcher *a
     }
     *ahead = lines;
 }
-
-#endif
 
 #endif
