@@ -24,6 +24,10 @@ typedef struct layout {
 /* The caller's rows or columns, and our packed strips. */
 extern const layout swiglu_borrowed_layout, swiglu_packed_layout;
 
+static inline const layout *layout_of(const operand *matrix) {
+    return matrix->packed ? &swiglu_packed_layout : &swiglu_borrowed_layout;
+}
+
 static inline const uint8_t *borrowed_at(const operand *matrix, size_t row, size_t column) {
     const swiglu_matrix *view = &matrix->view;
     return (const uint8_t *)view->data +

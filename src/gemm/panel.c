@@ -1,9 +1,5 @@
 #include "gemm/layout.h"
 
-static const layout *layout_of(const operand *matrix) {
-    return matrix->packed ? &swiglu_packed_layout : &swiglu_borrowed_layout;
-}
-
 static bool is_widened(const operand *matrix, size_t tokens) {
     return matrix->input != INT8_INPUT && tokens >= float_kernels_for(matrix)->widen_from_tokens;
 }

@@ -40,8 +40,7 @@ static packed_slice read_block_panel(const operand *matrix, size_t row, weight_b
                           .decode = kernels_for(&matrix->format)->decode,
                           .strips = pieces(whole.weights.rows, STRIP),
                           .depth = round_up(b.columns, 2)};
-    (matrix->packed ? &swiglu_packed_layout : &swiglu_borrowed_layout)
-        ->read_slice(&walk, b.column, &slice);
+    layout_of(matrix)->read_slice(&walk, b.column, &slice);
     return slice;
 }
 
