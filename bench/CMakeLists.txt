@@ -32,6 +32,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_probes(neon)
   add_probes(neon-dot -march=armv8.2-a+dotprod)
+  add_probes(neon-i8mm -march=armv8.2-a+dotprod+i8mm)
 endif()
 
 add_library(bench_steps STATIC blas.c report.c training/step.c training/step_error.c)

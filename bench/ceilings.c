@@ -34,7 +34,7 @@ static const struct probes *probes_for(const char *isa) {
         &probes_avx2,        &probes_avx2_vnni,   &probes_avx512,
         &probes_avx512_vnni, &probes_avx512_bf16,
 #elif defined __aarch64__
-        &probes_neon, &probes_neon_dot,
+        &probes_neon, &probes_neon_dot, &probes_neon_i8mm,
 #endif
         &probes_portable};
     for (size_t i = 0; i < COUNT_OF(all); i++)

@@ -43,6 +43,8 @@ static inline ints multiply_add_bytes(ints sum, ints a, ints b) {
     return (ints)((shorts)sum + (shorts)_mm512_maddubs_epi16((__m512i)a, (__m512i)b));
 #elif defined __AVX2__
     return (ints)((shorts)sum + (shorts)_mm256_maddubs_epi16((__m256i)a, (__m256i)b));
+#elif defined __ARM_FEATURE_MATMUL_INT8
+    return (ints)vmmlaq_s32((int32x4_t)sum, (int8x16_t)a, (int8x16_t)b);
 #elif defined __ARM_FEATURE_DOTPROD
     return (ints)vdotq_s32((int32x4_t)sum, (int8x16_t)a, (int8x16_t)b);
 #elif defined __aarch64__
@@ -81,7 +83,13 @@ static double multiply_f32(void) {
     return run_chains(multiply_add_floats, VECTOR_BYTES / sizeof(float));
 }
 
-static double multiply_int8(void) { return run_chains(multiply_add_bytes, VECTOR_BYTES); }
+#ifdef __ARM_FEATURE_MATMUL_INT8
+enum { BYTE_PRODUCTS = 2 * VECTOR_BYTES }; /* each byte meets two others */
+#else
+enum { BYTE_PRODUCTS = VECTOR_BYTES };
+#endif
+
+static double multiply_int8(void) { return run_chains(multiply_add_bytes, BYTE_PRODUCTS); }
 
 #ifdef __AVX512BF16__
 static inline ints multiply_add_bf16(ints sum, ints a, ints b) {

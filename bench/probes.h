@@ -20,6 +20,6 @@ struct probes {
 };
 
 extern const struct probes probes_portable, probes_avx2, probes_avx2_vnni, probes_avx512,
-    probes_avx512_vnni, probes_avx512_bf16, probes_neon, probes_neon_dot;
+    probes_avx512_vnni, probes_avx512_bf16, probes_neon, probes_neon_dot, probes_neon_i8mm;
 
 #endif

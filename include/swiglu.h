@@ -55,9 +55,9 @@ const char *swiglu_last_error(void);
 /* ---- The machine ----------------------------------------------------------------------------- */
 
 /* The instruction set in use: "portable", "avx2", "avx2-vnni", "avx512", "avx512-vnni",
- * "avx512-bf16", "neon", "neon-dot" or "simd128". It is the best that the CPU and the OS allow. To
- * lower it, set the environment variable SWIGLU_ISA to one of these names before the first call;
- * other values are ignored. The one-file build has only the set that its flags name. */
+ * "avx512-bf16", "neon", "neon-dot", "neon-i8mm" or "simd128". It is the best that the CPU and the
+ * OS allow. To lower it, set the environment variable SWIGLU_ISA to one of these names before the
+ * first call; other values are ignored. The one-file build has only the set that its flags name. */
 const char *swiglu_isa(void);
 
 /* Calls that use threads take three fields:

@@ -81,6 +81,7 @@ if(SWIGLU_X86_64)
 elseif(SWIGLU_AARCH64)
   swiglu_add_isa(neon)
   swiglu_add_isa(neon_dot -march=armv8.2-a+dotprod)
+  swiglu_add_isa(neon_i8mm -march=armv8.2-a+dotprod+i8mm)
 endif()
 
 if(SWIGLU_OPENMP)

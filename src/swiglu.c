@@ -43,6 +43,7 @@ END_VECTORISED_LOOPS
 #include "formats/matrix.c"
 #include "formats/types.c"
 #include "gemm/borrowed_layout.c"
+#include "gemm/compressed_layout.c"
 #include "gemm/gemm.c"
 #include "gemm/low_rank.c"
 #include "gemm/packed_layout.c"

@@ -36,7 +36,8 @@ static size_t list_levels(level *levels) {
 static size_t list_levels(level *levels) {
     levels[1] = (level){"neon", true};
     levels[2] = (level){"neon-dot", getauxval(AT_HWCAP) & HWCAP_ASIMDDP};
-    return 3;
+    levels[3] = (level){"neon-i8mm", levels[2].present && getauxval(AT_HWCAP2) & HWCAP2_I8MM};
+    return 4;
 }
 #else
 static size_t list_levels(level *levels) { return levels != NULL; }

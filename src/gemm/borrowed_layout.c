@@ -102,13 +102,14 @@ static void multiply_strip(const panel *now, const panel *next, input in, float 
         return;
     }
     slice_product slice = {
-        .weights = {.data = scratch->packed, .strips = 1}, .input_tokens = 1, .sums = sums};
-    for (size_t column = 0; column < now->depth; column += STEP, slice.add = true) {
+        .weights = {.data = scratch->packed, .strips = 1}, .tokens = 1, .sums = sums};
+    memset(sums, 0, STRIP * sizeof *sums);
+    for (size_t column = 0; column < now->depth; column += STEP) {
         source.data = borrowed_at(matrix, now->row, column);
         source.depth = slice.weights.depth = min_size(STEP, now->depth - column);
         slice.input = input_at(matrix, in, 0, column);
         kernels_for(f)->pack(&source, scratch->packed, &ahead);
-        int8->one_token[f->index](&slice, &ahead);
+        int8->few_tokens[f->index](&slice, &ahead);
     }
 }
 
@@ -132,4 +133,5 @@ static size_t borrowed_shortcut(const panel_product *p, panel_scratch *scratch) 
     return matrix->view.transposed || is_quantised(&matrix->format) ? 0 : floats_in_place(p);
 }
 
-const layout swiglu_borrowed_layout = {read_borrowed_slice, borrowed_shortcut};
+const layout swiglu_borrowed_layout = {.read_slice = read_borrowed_slice,
+                                       .shortcut = borrowed_shortcut};

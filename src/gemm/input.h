@@ -1,5 +1,4 @@
-/* Tokens laid out for a product: f32 or bf16 [slices][tokens][SLICE], or int8
- * [parts][tokens]. */
+/* Tokens laid out for a product: [slices][tokens][SLICE], as f32, bf16 or parts of int8. */
 #ifndef SWIGLU_GEMM_INPUT_H
 #define SWIGLU_GEMM_INPUT_H
 
@@ -18,15 +17,14 @@ static inline size_t int8_part_bytes(const operand *matrix) {
     return swiglu_active_isa()->int8->part_bytes(&matrix->format);
 }
 
-static inline size_t input_slice_bytes(const operand *matrix) {
-    return matrix->input == INT8_INPUT ? SLICE / PART * int8_part_bytes(matrix)
-                                       : SLICE * float_input_bytes(matrix);
+/* Of one token. With int8, the columns are whole parts. */
+static inline size_t input_bytes(const operand *matrix, size_t columns) {
+    return matrix->input == INT8_INPUT ? saturating_product(columns / PART, int8_part_bytes(matrix))
+                                       : saturating_product(columns, float_input_bytes(matrix));
 }
 
 static inline size_t input_bytes_per_token(const operand *matrix) {
-    return matrix->input == INT8_INPUT
-               ? saturating_product(matrix->depth / PART, int8_part_bytes(matrix))
-               : saturating_product(round_up(matrix->depth, SLICE), float_input_bytes(matrix));
+    return input_bytes(matrix, round_up(matrix->depth, SLICE));
 }
 
 /* The bits of the largest code's size, on which the form of int8 inputs may depend. */
@@ -41,10 +39,8 @@ static inline bool same_input(const operand *a, const operand *b) {
 }
 
 static inline void *input_at(const operand *matrix, input in, size_t token, size_t column) {
-    if (matrix->input == INT8_INPUT)
-        return (uint8_t *)in.data + (column / PART * in.tokens + token) * int8_part_bytes(matrix);
     const size_t index = (column / SLICE * in.tokens + token) * SLICE + column % SLICE;
-    return (uint8_t *)in.data + index * float_input_bytes(matrix);
+    return (uint8_t *)in.data + input_bytes(matrix, index);
 }
 
 /* Products read a ragged end as far as a whole unit, so zeros follow each token's last column. */
@@ -59,7 +55,7 @@ static inline void put_input(const operand *matrix, input in, size_t token, size
                              row_copy rows) {
     void *to = input_at(matrix, in, token, column);
     if (matrix->input == INT8_INPUT) {
-        swiglu_active_isa()->int8->round(&matrix->format, &rows, to, in.tokens);
+        swiglu_active_isa()->int8->round(&matrix->format, &rows, to);
         return;
     }
     const size_t size = float_input_bytes(matrix);

@@ -16,9 +16,9 @@ typedef enum input_kind {
 
 typedef struct operand {
     swiglu_matrix view; /* if packed, its data are strips and its stride is from strip to strip */
-    format format;
+    format format;      /* as the products see it: BF16 if compressed, whatever the view's type */
     size_t rows, depth;
-    bool packed; /* which of the two layouts it has */
+    bool packed, compressed; /* its layout. Only a packed matrix is compressed */
     input_kind input;
 } operand;
 
@@ -31,7 +31,7 @@ static inline size_t packed_bytes(const operand *matrix) {
                               strip_bytes(&matrix->format, matrix->depth));
 }
 
-/* Packs the whole matrix into packed_bytes() at `to`, and points it there. */
-void swiglu_pack_operand(operand *matrix, uint8_t *to, const team *workers);
+/* Packs the whole matrix at `to`, and points it there. Gives how many of packed_bytes() it took. */
+size_t swiglu_pack_operand(operand *matrix, uint8_t *to, const team *workers);
 
 #endif

@@ -74,18 +74,13 @@ static void pack_strips(void *arg, size_t begin, size_t end) {
                 job->to + strip * job->strip_stride + strip_bytes(&matrix->format, column), &none);
 }
 
-void swiglu_pack_operand(operand *matrix, uint8_t *to, const team *workers) {
-    enum { BYTES_PER_CLAIM = 2 << 20 }; /* a huge page, so that threads fault on different ones */
+size_t swiglu_pack_operand(operand *matrix, uint8_t *to, const team *workers) {
+    const size_t compressed = swiglu_compress_operand(matrix, to, workers);
+    if (compressed) return compressed;
     packing_job job = {matrix, to, strip_bytes(&matrix->format, matrix->depth)};
     const size_t strips = pieces(matrix->rows, STRIP);
-    const size_t grain =
-        min_size(BYTES_PER_CLAIM / job.strip_stride, pieces(strips, workers->size));
-    swiglu_run_ranges(workers, strips, grain, pack_strips, &job);
-    matrix->view = (swiglu_matrix){.data = to,
-                                   .type = matrix->view.type,
-                                   .row_stride_bytes = job.strip_stride,
-                                   .bias = matrix->view.bias,
-                                   .bias_stride = matrix->view.bias_stride,
-                                   .scale = matrix->view.scale};
-    matrix->packed = true;
+    swiglu_run_ranges(workers, strips, strips_per_claim(strips, job.strip_stride, workers),
+                      pack_strips, &job);
+    point_at_strips(matrix, to, job.strip_stride);
+    return packed_bytes(matrix);
 }

@@ -8,7 +8,8 @@ static multiply_fn *kernel_for(const operand *matrix, size_t tokens) {
     if (is_widened(matrix, tokens)) return kernels_for(&format_F32)->multiply;
     if (matrix->input != INT8_INPUT) return float_kernels_for(matrix)->multiply;
     const int8_kernels *int8 = swiglu_active_isa()->int8;
-    return tokens == 1 ? int8->one_token[matrix->format.index] : int8->many_tokens;
+    return tokens < int8->many_from_tokens ? int8->few_tokens[matrix->format.index]
+                                           : int8->many_tokens;
 }
 
 static size_t work_per_weight(const operand *matrix, size_t tokens) {
@@ -36,12 +37,13 @@ static void multiply_slices(const panel_product *product, panel_scratch *scratch
                                        .strips = pieces(weights->rows, STRIP)},
                            .input = input_at(matrix, product->in, product->token, 0),
                            .tokens = product->tokens,
-                           .input_tokens = product->in.tokens,
                            .sums = product->sums,
                            .sums_stride = product->sums_stride,
                            .add = product->add,
                            .scratch = scratch->decoded};
-    const size_t input_step = input_slice_bytes(matrix) * product->in.tokens;
+    if (matrix->input == INT8_INPUT)
+        memset(product->sums, 0, product->tokens * PANEL * sizeof(float));
+    const size_t input_step = input_bytes(matrix, SLICE) * product->in.tokens;
     for (size_t offset = 0;;) {
         slice.weights.depth = round_up(min_size(SLICE, weights->depth - offset), 2);
         layout_of(matrix)->read_slice(&walk, offset, &slice.weights);

@@ -15,10 +15,9 @@ static swiglu_layer *settle_layer(swiglu_layer layer, bool pack, const team *wor
     for (role which = GATE; pack && which < ROLES; which++) {
         operand *matrix = &layer.matrices[which];
         if (!has_matrix(&layer, which) || matrix->packed) continue;
-        const float scale = matrix->view.scale;
-        uint8_t *strips = take(home, packed_bytes(matrix));
-        if (strips) swiglu_pack_operand(matrix, strips, workers);
-        matrix->view.scale = scale;
+        /* A compressed matrix takes less than was counted, and leaves the arena's end untouched. */
+        uint8_t *strips = take(home, 0);
+        take(home, strips ? swiglu_pack_operand(matrix, strips, workers) : packed_bytes(matrix));
         keep_floats(home, &matrix->view.bias, matrix->rows, matrix->view.bias_stride);
         matrix->view.bias_stride = matrix->view.bias ? 1 : 0;
     }

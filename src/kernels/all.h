@@ -19,6 +19,19 @@
 #define MULTIPLY_FLOAT_ROWS multiply_float_rows
 #endif
 
+/* On four plain lanes, arithmetic and not memory limits a product, so nothing is compressed. */
+#ifdef SWIGLU_SIMD_GENERIC_H
+#define IF_COMPRESSING(function) NULL
+#define COMPRESSED_PRODUCT(name)
+#else
+#include "kernels/products/compressed_tiles.h"
+#define IF_COMPRESSING(function) IF_KEPT(BF16, function)
+#define COMPRESSED_PRODUCT(name)                                                                   \
+    .multiply_compressed =                                                                         \
+        INDEX_##name == INDEX_BF16 ? IF_COMPRESSING(multiply_compressed) : NULL,                   \
+    .expand_from_tokens = EXPAND_FROM_TOKENS
+#endif
+
 /* A type's own kernels are the shared bodies, called with its facts and functions as literals. */
 #define PACKING_OF(name)                                                                           \
     static inline void pack_strip_##name(const strip_source *source, uint8_t *strip,               \
@@ -56,13 +69,14 @@ FLOAT_TYPES(PRODUCTS_OF)
                                            : INDEX_##name == INDEX_F8_E4M3 ? FLOAT_TILE_TOKENS + 1 \
                                                                            : WIDEN_FROM_TOKENS,    \
                       .multiply = IF_KEPT(name, multiply_##name),                                  \
-                      .multiply_rows = IF_KEPT(name, multiply_rows_##name)},
+                      .multiply_rows = IF_KEPT(name, multiply_rows_##name),                        \
+                      COMPRESSED_PRODUCT(name)},
 
 #define QUANTISED_ENTRY(name)                                                                      \
     [INDEX_##name] = {.pack = IF_KEPT(name, pack_strip_##name),                                    \
                       .decode = IF_KEPT(name, decode_parts_##name),                                \
                       .widen = widen_quantised,                                                    \
-                      .widen_from_tokens = DECODED_TILE_TOKENS + 1,                                \
+                      .widen_from_tokens = DECODED_TOKENS + 1,                                     \
                       .multiply = multiply_decoded},
 
 #define KERNEL_TABLE                                                                               \
@@ -71,6 +85,8 @@ FLOAT_TYPES(PRODUCTS_OF)
         .scale_rows = scale_rows, .transpose = transpose, .dot = dot,                              \
         .scale_product = scale_product, .to_half = to_half, .to_f32 = to_f32,                      \
         .round_rows = round_rows, .pack_transposed = pack_transposed,                              \
+        .narrow = IF_COMPRESSING(narrow_to_bf16), .compress = IF_COMPRESSING(compress_strip),      \
+        .expand = IF_COMPRESSING(expand_groups),                                                   \
         .single_pass_tokens = ACCUMULATORS / (PANEL / LANES),                                      \
         .types = {FLOAT_TYPES(FLOAT_ENTRY) QUANTISED_TYPES(QUANTISED_ENTRY)},                      \
     }

@@ -2,6 +2,7 @@
 #ifndef SWIGLU_KERNELS_BF16_PAIRS_H
 #define SWIGLU_KERNELS_BF16_PAIRS_H
 
+#include "kernels/products/compressed_tiles.h"
 #include "kernels/products/float_rows.h"
 #include "kernels/products/float_tiles.h"
 
@@ -17,6 +18,8 @@ static inline void multiply_rows_of_pairs(const row_product *product) {
     {                                                                                              \
         .widen_from_tokens = SIZE_MAX, .multiply = IF_KEPT(BF16, multiply_pairs),                  \
         .multiply_rows = IF_KEPT(BF16, multiply_rows_of_pairs),                                    \
+        .multiply_compressed = IF_KEPT(BF16, multiply_compressed),                                 \
+        .expand_from_tokens = EXPAND_FROM_TOKENS,                                                  \
     }
 
 #endif

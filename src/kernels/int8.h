@@ -3,11 +3,12 @@
 #define SWIGLU_KERNELS_INT8_H
 
 #include "kernels/decoders/all.h"
+#include "kernels/products/int8_few_tokens.h"
 #include "kernels/products/int8_tiles.h"
 
-#define ONE_TOKEN_OF(name)                                                                         \
-    static inline void one_token_##name(const slice_product *product, prefetcher *ahead) {         \
-        multiply_one_token(&format_##name, decode_##name, *product, ahead);                        \
+#define FEW_TOKENS_OF(name)                                                                        \
+    static inline void few_tokens_##name(const slice_product *product, prefetcher *ahead) {        \
+        multiply_few_tokens(&format_##name, decode_##name, product, ahead);                        \
     }                                                                                              \
     static inline void in_place_##name(const strip_source *source, const void *input, float *sums, \
                                        prefetcher *ahead) {                                        \
@@ -15,16 +16,17 @@
                           ahead);                                                                  \
     }
 
-QUANTISED_TYPES(ONE_TOKEN_OF)
+QUANTISED_TYPES(FEW_TOKENS_OF)
 
-#define ONE_TOKEN_ENTRY(name) [INDEX_##name] = IF_KEPT(name, one_token_##name),
+#define FEW_TOKENS_ENTRY(name) [INDEX_##name] = IF_KEPT(name, few_tokens_##name),
 
 #define IN_PLACE_ENTRY(name) [INDEX_##name] = IF_KEPT(name, in_place_##name),
 
 #define INT8_TABLE                                                                                 \
     {                                                                                              \
         .part_bytes = input_part_bytes, .round = round_to_int8,                                    \
-        .many_tokens = multiply_many_tokens, .one_token = {QUANTISED_TYPES(ONE_TOKEN_ENTRY)},      \
+        .many_tokens = multiply_many_tokens, .many_from_tokens = MANY_FROM_TOKENS,                 \
+        .few_tokens = {QUANTISED_TYPES(FEW_TOKENS_ENTRY)},                                         \
         .in_place = {ONE_PART_TYPES(IN_PLACE_ENTRY)},                                              \
     }
 

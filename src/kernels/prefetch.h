@@ -8,7 +8,7 @@
 
 /* Work is counted in multiply-adds. Each of these steps takes about as long, for one weight, as so
  * many tokens do. */
-enum { DECODING_WORK = 1, WIDENING_WORK = 2 };
+enum { DECODING_WORK = 1, EXPANDING_WORK = 1, WIDENING_WORK = 2 };
 static inline size_t packing_work(const format *f) { return is_quantised(f) ? 1 : 3; }
 
 /* Four streams side by side, each a series of runs of cache lines. Addresses are numbers and not
@@ -40,6 +40,15 @@ __attribute__((always_inline)) static inline void prefetch_for(prefetcher *p, si
         p->left_in_run = p->run_lines;
         if (p->runs_after-- == 0) p->work_to_next = INT64_MAX;
     }
+}
+
+/* A kernel works on a copy, which can stay in registers, and stores what has changed at its end. */
+__attribute__((always_inline)) static inline void keep_progress(prefetcher *p,
+                                                                const prefetcher *copy) {
+    p->address = copy->address;
+    p->left_in_run = copy->left_in_run;
+    p->runs_after = copy->runs_after;
+    p->work_to_next = copy->work_to_next;
 }
 
 #endif

@@ -18,7 +18,7 @@ INLINE void pack_strip(const format *f, packer *pack, strip_source source, uint8
             p.block += strip_bytes(f, step);
         }
     }
-    *ahead = lines;
+    keep_progress(ahead, &lines);
 }
 
 /* An [in, out] matrix of f32 is in the packed order already. */
@@ -33,7 +33,7 @@ static inline void pack_transposed(const strip_source *source, uint8_t *strip, p
         }
     }
     if (s.depth % 2) memset(strip + s.depth * PLANE, 0, PLANE);
-    *ahead = lines;
+    keep_progress(ahead, &lines);
 }
 
 INLINE void store_decoded(const format *f, const decoded_part *w, uint8_t less, decoded_part *to) {
@@ -52,17 +52,20 @@ INLINE void decode_parts(const format *f, decoder *decode, const uint8_t *strip,
     prefetcher lines = *ahead;
     ROLLED for (size_t row = 0; row < STRIP; row += LANES) {
         decoded_part *next = to + row / LANES;
-        ROLLED for (size_t first = 0; first < count; first += f->period) {
-            const uint8_t *block = strip + first / parts * STRIP * f->packed_bytes;
-            prefetch_for(&lines, (size_t)f->period * PART * LANES * DECODING_WORK);
-            UNROLLED for (unsigned phase = 0; phase < f->period; phase++, next += step) {
-                decoded_part w;
-                decode_part(f, decode, (packed_part){block, row, first % parts + phase, phase}, &w);
-                store_decoded(f, &w, less, next);
+        const uint8_t *block = strip;
+        ROLLED for (size_t left = count / parts; left > 0;
+                    left--, block += STRIP * f->packed_bytes) {
+            ROLLED for (size_t first = 0; first < parts; first += f->period) {
+                prefetch_for(&lines, (size_t)f->period * PART * LANES * DECODING_WORK);
+                UNROLLED for (unsigned phase = 0; phase < f->period; phase++, next += step) {
+                    decoded_part w;
+                    decode_part(f, decode, (packed_part){block, row, first + phase, phase}, &w);
+                    store_decoded(f, &w, less, next);
+                }
             }
         }
     }
-    *ahead = lines;
+    keep_progress(ahead, &lines);
 }
 
 INLINE void decode_signed(const packed_slice *s, size_t strip, decoded_part *to, size_t step,
@@ -110,7 +113,7 @@ static inline void widen_quantised(const packed_slice *s, size_t strip, float *t
                 widen_half(false, &decoded[i], half, scale_of_half(&f, half), values);
         }
     }
-    *ahead = lines;
+    keep_progress(ahead, &lines);
 }
 
 INLINE void widen_floats(const format *f, packed_slice s, size_t strip, float *to,
@@ -125,7 +128,7 @@ INLINE void widen_floats(const format *f, packed_slice s, size_t strip, float *t
             v_store(to + (k + 1) * STRIP + row, float_weights(f, rows, 1));
         }
     }
-    *ahead = lines;
+    keep_progress(ahead, &lines);
 }
 
 #endif

@@ -53,12 +53,12 @@ typedef struct packed_slice {
 /* sums[token][row] (+)= weights[row] . input[token] */
 typedef struct slice_product {
     packed_slice weights;
-    const void *input; /* f32 or bf16 [tokens][SLICE], or int8 [parts][input_tokens] */
-    size_t tokens, input_tokens;
+    const void *input; /* [tokens][SLICE], as f32, bf16 or parts of int8 */
+    size_t tokens;
     float *sums;
-    size_t sums_stride; /* PANEL, with int8 inputs */
-    bool add;
-    void *scratch; /* as for a slice of f32, and aligned to a cache line */
+    size_t sums_stride; /* with int8 inputs PANEL, and the sums are aligned to a cache line */
+    bool add;           /* int8 kernels always add */
+    void *scratch;      /* as for a slice of f32, and aligned to a cache line */
 } slice_product;
 
 enum { FEW_TOKENS = 4 };
@@ -78,6 +78,24 @@ typedef struct row_product {
 /* The most columns that a row_product takes in one step. */
 enum { INPUT_UNIT = 32 };
 
+/* The 16 bits of a weight that its strip's table cannot give, and where in the bf16 strip. */
+typedef struct patch {
+    uint16_t offset, value;
+} patch;
+
+enum { GROUP_COLUMNS = 8, GROUP_BYTES = STRIP * GROUP_COLUMNS * 3 / 2, OWN_PATCHES = 8 };
+
+/* One slice of a bf16 strip in 12 bits a weight, in whole groups of columns. The head is one cache
+ * line. */
+typedef struct compressed_strip {
+    uint8_t high_bytes[16];
+    const patch *patches; /* its own, if they are enough */
+    uint32_t patch_count;
+    uint32_t patched_groups; /* a bit for each */
+    patch own_patches[OWN_PATCHES];
+    _Alignas(CACHE_LINE) uint8_t weights[];
+} compressed_strip;
+
 typedef void pack_fn(const strip_source *source, uint8_t *strip, prefetcher *ahead);
 typedef void multiply_fn(const slice_product *product, prefetcher *ahead);
 
@@ -91,16 +109,21 @@ typedef struct type_kernels {
     size_t widen_from_tokens;
     multiply_fn *multiply;
     void (*multiply_rows)(const row_product *product); /* for float types */
+    /* For bf16: a whole panel whose strips are compressed, with their patched groups expanded in
+     * the scratch memory. From so many tokens on, it pays to expand all the groups there. */
+    multiply_fn *multiply_compressed;
+    size_t expand_from_tokens;
 } type_kernels;
 
 /* Products with int8 inputs, whose form depends on the weights' format and on the dot instruction.
  */
 typedef struct int8_kernels {
     size_t (*part_bytes)(const format *weights); /* of one token's PART inputs */
-    /* Rounds rows of whole parts into to[part * input_tokens + row]. Ignores rows->to. */
-    void (*round)(const format *weights, const row_copy *rows, void *to, size_t input_tokens);
+    /* Rounds rows of whole parts into to[row][SLICE / PART]. Ignores rows->to. */
+    void (*round)(const format *weights, const row_copy *rows, void *to);
     multiply_fn *many_tokens;
-    multiply_fn *one_token[TYPE_COUNT];
+    size_t many_from_tokens;
+    multiply_fn *few_tokens[TYPE_COUNT];
     /* sums[row] = a strip of the caller's rows . the only token. For types with short blocks. */
     void (*in_place[TYPE_COUNT])(const strip_source *source, const void *input, float *sums,
                                  prefetcher *ahead);
@@ -128,6 +151,11 @@ typedef struct kernels {
 
     /* For f32 whose `stride` is from column to column. Any depth will do. */
     pack_fn *pack_transposed;
+    /* As in kernels/compression.h, or null where nothing is compressed. */
+    bool (*narrow)(const format *f, uint8_t *strip, size_t depth);
+    void (*compress)(const uint8_t *strip, size_t groups, compressed_strip *to);
+    void (*expand)(const compressed_strip *from, size_t first_group, size_t end, uint8_t *strip,
+                   prefetcher *ahead);
     /* Up to this many tokens, a product goes over float weights once, all strips side by side. */
     size_t single_pass_tokens;
     type_kernels types[TYPE_COUNT];

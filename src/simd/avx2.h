@@ -63,6 +63,11 @@ INLINE vu v_lookup(vu table, vu bytes) {
     return (vu)_mm256_shuffle_epi8((__m256i)table, (__m256i)bytes);
 }
 
+INLINE void v_interleave(vu a, vu b, vu to[2]) {
+    to[0] = (vu)_mm256_unpacklo_epi8((__m256i)a, (__m256i)b);
+    to[1] = (vu)_mm256_unpackhi_epi8((__m256i)a, (__m256i)b);
+}
+
 INLINE vu v_join(const four_lanes fours[LANES / 4]) { return (vu)join_halves(fours); }
 
 INLINE vu v_repeat_byte(vu x, unsigned byte) {

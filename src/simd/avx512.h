@@ -6,6 +6,11 @@
 #ifdef HAS_BF16_PAIRS
 #define WORD_COLUMNS 2
 #endif
+/* GCC does not fold a broadcast into the dot instruction by itself. */
+#if defined(HAS_VNNI) && !defined(SWIGLU_EMULATE_VNNI) && !defined(SWIGLU_COMPACT) &&              \
+    !defined(__clang__)
+#define HAS_OWN_DOT_QUAD
+#endif
 #include "simd/x86.h"
 
 enum { ACCUMULATORS = 24, WIDEN_FROM_TOKENS = 160 };
@@ -79,6 +84,11 @@ INLINE vu v_lookup(vu table, vu bytes) {
     return (vu)_mm512_shuffle_epi8((__m512i)table, (__m512i)bytes);
 }
 
+INLINE void v_interleave(vu a, vu b, vu to[2]) {
+    to[0] = (vu)_mm512_unpacklo_epi8((__m512i)a, (__m512i)b);
+    to[1] = (vu)_mm512_unpackhi_epi8((__m512i)a, (__m512i)b);
+}
+
 INLINE vu v_join(const four_lanes fours[LANES / 4]) {
     return (vu)_mm512_inserti64x4(_mm512_castsi256_si512(join_halves(fours)),
                                   join_halves(fours + 2), 1);
@@ -140,6 +150,16 @@ INLINE vi v_dot_bytes(vi partial, vu codes, vu inputs) {
     return partial;
 #endif
 }
+
+#ifdef HAS_OWN_DOT_QUAD
+INLINE vi v_dot_quad(vi partial, vu codes, const int8_t *inputs, size_t quad, bool shared) {
+    if (shared) return v_dot_bytes(partial, codes, (vu)v_splat_word(inputs + 4 * quad));
+    __asm__("vpdpbusd {%2%{1to16%}, %1, %0|%0, %1, %2%{1to16%}}"
+            : "+v"(partial)
+            : "v"(codes), "m"(*(const int8_t(*)[4])(inputs + 4 * quad)));
+    return partial;
+}
+#endif
 
 INLINE vi v_dot_halves(vi sum, vu a, vu b) {
     return in_order(sum + (vi)_mm512_madd_epi16((__m512i)a, (__m512i)b));

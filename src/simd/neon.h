@@ -5,6 +5,11 @@
 #include <arm_neon.h>
 
 #define LANES 4
+#define HAS_PRODUCT_BY_LANE
+#ifdef HAS_DOT
+#define HAS_OWN_DOT_QUAD
+#define STARTS_FROM_ROUNDER 1
+#endif
 #include "simd/vector.h"
 
 enum { ACCUMULATORS = 24, WIDEN_FROM_TOKENS = 24, DOT_SIGNED = 1 };
@@ -15,7 +20,25 @@ enum { DOT_IN_16_BITS = 1 };
 #endif
 
 INLINE vf v_fma(vf a, vf b, vf c) { return vfmaq_f32(c, a, b); }
-INLINE vi in_order(vi x) { return x; }
+
+/* Clang keeps to the order by itself, and spills if it is held to it. */
+INLINE vi in_order(vi x) {
+#if !defined(SWIGLU_COMPACT) && !defined(__clang__)
+    __asm__ volatile("" : "+w"(x));
+#endif
+    return x;
+}
+
+/* Given an intrinsic, compilers copy b to every lane first, and load so early that sums spill. */
+INLINE vf v_accumulate_splat(vf a, vf b, vf c) {
+#ifdef SWIGLU_COMPACT
+    return v_fma(a, b, c);
+#else
+    __asm__ volatile("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(c) : "w"(a), "w"(b[0]));
+    return c;
+#endif
+}
+
 INLINE vf v_accumulate(vf a, vf b, vf c) { return v_multiply_add(a, b, c); }
 INLINE vf v_multiply_add(vf a, vf b, vf c) { return v_fma(a, b, c); }
 INLINE vf v_at_least(vf x, vf bound) { return vmaxq_f32(x, bound); }
@@ -58,6 +81,11 @@ INLINE vu v_lookup(vu table, vu bytes) {
     return (vu)vqtbl1q_u8((uint8x16_t)table, (uint8x16_t)bytes);
 }
 
+INLINE void v_interleave(vu a, vu b, vu to[2]) {
+    to[0] = (vu)vzip1q_u8((uint8x16_t)a, (uint8x16_t)b);
+    to[1] = (vu)vzip2q_u8((uint8x16_t)a, (uint8x16_t)b);
+}
+
 INLINE vu v_join(const four_lanes fours[LANES / 4]) { return fours[0]; }
 
 INLINE vu v_repeat_byte(vu x, unsigned byte) {
@@ -90,6 +118,27 @@ INLINE vi v_dot_bytes(vi partial, vu codes, vu inputs) {
     return (vi)vaddq_s16((int16x8_t)partial, pairs);
 #endif
 }
+
+#ifdef HAS_DOT
+/* One load serves four quads, since the instruction picks a lane. */
+INLINE vi v_dot_quad(vi partial, vu codes, const int8_t *inputs, size_t quad, bool shared) {
+    const int8x16_t a = (int8x16_t)codes, four_quads = vld1q_s8(inputs + quad / 4 * 16);
+    switch (quad % 4) {
+    case 0: partial = vdotq_laneq_s32(partial, a, four_quads, 0); break;
+    case 1: partial = vdotq_laneq_s32(partial, a, four_quads, 1); break;
+    case 2: partial = vdotq_laneq_s32(partial, a, four_quads, 2); break;
+    default: partial = vdotq_laneq_s32(partial, a, four_quads, 3);
+    }
+    return shared ? in_order(partial) : partial;
+}
+
+/* Converting an integer takes as long as two other instructions. A sum that starts from these bits
+ * is a float already, ROUNDER too large, and a load starts it at no cost to the vector units. */
+INLINE vi v_rounder_start(void) {
+    static const vf rounder = {ROUNDER, ROUNDER, ROUNDER, ROUNDER};
+    return (vi)v_reload((const vu *)&rounder);
+}
+#endif
 
 INLINE vi v_dot_halves(vi sum, vu a, vu b) {
     const int16x8_t left = (int16x8_t)a, right = (int16x8_t)b;

@@ -48,7 +48,7 @@ INLINE vf v_fma(vf a, vf b, vf c);
 INLINE vf v_multiply_add(vf a, vf b, vf c);
 /* The same for one of a tile's running sums, which stays in its register. */
 INLINE vf v_accumulate(vf a, vf b, vf c);
-/* x, computed where this stands. On x86, compilers would start every sum early, and spill. */
+/* x, computed where this stands. Compilers would otherwise start every sum early, and spill. */
 INLINE vi in_order(vi x);
 /* These keep a NaN in x. The bound is neither NaN nor zero. */
 INLINE vf v_at_least(vf x, vf bound);
@@ -78,6 +78,11 @@ INLINE narrow_16 v_load_i8(const void *from);
 /* Replaces each byte, which is below 16, with that entry of the table. */
 INLINE vu v_load_table(const uint8_t table[16]);
 INLINE vu v_lookup(vu table, vu bytes);
+#ifndef SWIGLU_SIMD_GENERIC_H
+/* Within each 16 bytes, takes a byte of a and one of b in turn: the first halves', then the rest.
+ */
+INLINE void v_interleave(vu a, vu b, vu to[2]);
+#endif
 INLINE vu v_join(const four_lanes fours[LANES / 4]);
 /* Each lane's given byte, four times over. */
 INLINE vu v_repeat_byte(vu x, unsigned byte);
@@ -88,6 +93,8 @@ INLINE void v_load_columns(const uint8_t *from, size_t stride, size_t count, vu 
  * Where DOT_IN_16_BITS, the partial sum is two 16-bit halves, which wrap, and v_add_halves adds
  * them up; elsewhere it is the sum itself. Where DOT_SIGNED, codes are signed too. */
 INLINE vi v_dot_bytes(vi partial, vu codes, vu inputs);
+/* The same for one quad of a part's inputs, in every lane. `shared` says that it is used again. */
+INLINE vi v_dot_quad(vi partial, vu codes, const int8_t *inputs, size_t quad, bool shared);
 /* Each lane's two products of signed 16-bit halves, added to the sum. */
 INLINE vi v_dot_halves(vi sum, vu a, vu b);
 INLINE vi v_add_halves(vi partial);
@@ -97,6 +104,9 @@ INLINE vu v_splat_bits(uint32_t x) { return x + (vu){0}; }
 INLINE vf v_to_float(vi x) { return __builtin_convertvector(x, vf); }
 INLINE vf v_abs(vf x) { return (vf)((vu)x & 0x7FFFFFFFU); }
 INLINE vf v_clamp(vf x, vf limit) { return v_at_least(v_at_most(x, limit), -limit); }
+
+/* Loads a constant anew at each use, so that it holds no register and needs no copying. */
+INLINE vu v_reload(const volatile vu *constant) { return *constant; }
 
 INLINE vu v_add_bytes(vu a, vu b) { return (vu)((vub)a + (vub)b); }
 INLINE vu v_subtract_bytes(vu x, uint8_t less) { return (vu)((vub)x - less); }
@@ -131,9 +141,15 @@ INLINE vu v_gather(const uint32_t *table, const uint8_t *indices, size_t bytes, 
 
 /* The float products take their operands as 32-bit words. A word is one f32 column, except where
  * the instruction set's header makes it two bf16 columns. */
+INLINE vf v_accumulate_words(vf a, vf b, vf c);
 #ifndef WORD_COLUMNS
 #define WORD_COLUMNS 1
 INLINE vf v_accumulate_words(vf a, vf b, vf c) { return v_accumulate(a, b, c); }
+#endif
+
+#ifndef HAS_PRODUCT_BY_LANE
+/* The same, where every lane of b has one word. */
+INLINE vf v_accumulate_splat(vf a, vf b, vf c) { return v_accumulate_words(a, b, c); }
 #endif
 
 INLINE vf v_splat_word(const void *from) {
@@ -141,6 +157,19 @@ INLINE vf v_splat_word(const void *from) {
     memcpy(&word, from, sizeof word);
     return (vf)v_splat_bits(word);
 }
+
+#ifndef HAS_OWN_DOT_QUAD
+INLINE vi v_dot_quad(vi partial, vu codes, const int8_t *inputs, size_t quad, bool shared) {
+    (void)shared;
+    return v_dot_bytes(partial, codes, (vu)v_splat_word(inputs + 4 * quad));
+}
+#endif
+
+/* Whether a tile's dot products start from v_rounder_start, on codes that need no centring. */
+#ifndef STARTS_FROM_ROUNDER
+#define STARTS_FROM_ROUNDER 0
+INLINE vi v_rounder_start(void) { return (vi){0}; }
+#endif
 
 INLINE vf v_load(const void *from) {
     vf x;

@@ -11,7 +11,8 @@ enum {
     CPU_AVX512 = 4, /* F, DQ, BW and VL */
     CPU_AVX512_VNNI = 8,
     CPU_FAST_BF16 = 16,
-    CPU_NEON_DOT = 32
+    CPU_NEON_DOT = 32,
+    CPU_NEON_I8MM = 64
 };
 
 typedef struct x86_report {

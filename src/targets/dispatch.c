@@ -52,12 +52,15 @@ static unsigned cpu_features(void) {
 #include <sys/auxv.h>
 
 static unsigned cpu_features(void) {
-    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? CPU_NEON_DOT : 0;
+    enum { I8MM_BIT = 1 << 13 }; /* HWCAP2_I8MM, which older C libraries lack */
+    return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? CPU_NEON_DOT : 0) |
+           (getauxval(AT_HWCAP2) & I8MM_BIT ? CPU_NEON_I8MM : 0);
 }
 
 #elif defined(__aarch64__) && defined(__APPLE__)
 static unsigned cpu_features(void) {
-    return macos_reports("hw.optional.arm.FEAT_DotProd") ? CPU_NEON_DOT : 0;
+    return (macos_reports("hw.optional.arm.FEAT_DotProd") ? CPU_NEON_DOT : 0) |
+           (macos_reports("hw.optional.arm.FEAT_I8MM") ? CPU_NEON_I8MM : 0);
 }
 
 #elif defined(__ARM_FEATURE_DOTPROD)
@@ -79,6 +82,7 @@ static const isa levels[] = {
 #elif defined(__aarch64__)
     {"neon", 0, &swiglu_neon_kernels, &swiglu_neon_int8, NULL},
     {"neon-dot", CPU_NEON_DOT, &swiglu_neon_kernels, &swiglu_neon_dot_int8, NULL},
+    {"neon-i8mm", CPU_NEON_DOT | CPU_NEON_I8MM, &swiglu_neon_kernels, &swiglu_neon_i8mm_int8, NULL},
 #endif
 };
 

@@ -33,7 +33,8 @@ static inline const type_kernels *kernels_for(const format *f) {
 extern const kernels swiglu_portable_kernels, swiglu_avx2_kernels, swiglu_avx512_kernels,
     swiglu_neon_kernels;
 extern const int8_kernels swiglu_portable_int8, swiglu_avx2_int8, swiglu_avx2_vnni_int8,
-    swiglu_avx512_int8, swiglu_avx512_vnni_int8, swiglu_neon_int8, swiglu_neon_dot_int8;
+    swiglu_avx512_int8, swiglu_avx512_vnni_int8, swiglu_neon_int8, swiglu_neon_dot_int8,
+    swiglu_neon_i8mm_int8;
 extern const type_kernels swiglu_avx512_bf16;
 
 #endif

@@ -21,7 +21,11 @@
 
 #elif defined(__aarch64__) && defined(__ARM_NEON)
 
-#ifdef __ARM_FEATURE_DOTPROD
+#if defined(__ARM_FEATURE_DOTPROD) && defined(__ARM_FEATURE_MATMUL_INT8)
+#define HAS_DOT
+#define HAS_INT8_MATRICES
+#define NATIVE_NAME "neon-i8mm"
+#elif defined(__ARM_FEATURE_DOTPROD)
 #define HAS_DOT
 #define NATIVE_NAME "neon-dot"
 #else

@@ -2,8 +2,8 @@
 
 #include "cases.h"
 
-/* One token, 2 to 4, 5 to 8 and many may each have kernels of their own. */
-static const size_t batches[] = {1, 2, 3, 4, 5, 8, PATH_TOKENS};
+/* Each of these has a tile or a kernel of its own on some instruction set. */
+static const size_t batches[] = {1, 2, 3, 4, 5, 6, 7, 8, PATH_TOKENS};
 
 size_t paths_for(swiglu_type type) { return modes_for(type) * COUNT(batches); }
 

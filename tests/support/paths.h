@@ -10,7 +10,7 @@ enum {
     PANEL_ROWS = 64, /* borrowed, these are read in place for a few tokens */
     STRIP_ROWS = 16, /* these are packed straight from the caller's rows, and fewer from a copy */
     PATH_ROWS = PANEL_ROWS + STRIP_ROWS + 3,
-    PATH_TOKENS = 13 /* the most of any path */
+    PATH_TOKENS = 17 /* the most of any path */
 };
 
 typedef struct path {

@@ -37,15 +37,24 @@ INLINE size_t float_row_offset(const format *f, size_t row) {
     return row * (f->type == SWIGLU_BF16 ? 4 : f->block_bytes);
 }
 
-/* `rows` points into the first plane of an even column, and `column` counts from there. Where a
- * word is two bf16 columns, this gives the pair as it is. */
+/* Where a word is two bf16 columns, this gives the pair as it is. */
+INLINE vf column_of_pair(vu pair, size_t column) {
+    if (WORD_COLUMNS == 2) return (vf)pair;
+    return (vf)(column ? pair & ~0xFFFFU : pair << 16);
+}
+
+/* `rows` points into the first plane of an even column, and `column` counts from there. */
 INLINE vf float_weights(const format *f, const uint8_t *rows, size_t column) {
     if (f->type != SWIGLU_BF16) return load_floats(f->type, rows + column * f->block_bytes * STRIP);
     if (column % 2)
         __asm__("" : "+r"(rows)); /* load the pair again: there is no register to keep it in */
     const vu pair = v_load_bits(rows + column / 2 * 4 * STRIP);
-    if (WORD_COLUMNS == 2) return (vf)pair;
-    return (vf)(column % 2 ? pair & 0xFFFF0000 : pair << 16);
+#if LANES == 8 /* Nor is there one for the mask. */
+    static const vu mask = {~0xFFFFU, ~0xFFFFU, ~0xFFFFU, ~0xFFFFU,
+                            ~0xFFFFU, ~0xFFFFU, ~0xFFFFU, ~0xFFFFU};
+    if (column % 2) return (vf)(pair & v_reload(&mask));
+#endif
+    return column_of_pair(pair, column % 2);
 }
 
 #endif

@@ -11,7 +11,7 @@
 #include "kernels/table.h"
 #include "simd/vector.h"
 
-enum { QUADS = PART / 4, STRIP_VECTORS = STRIP / LANES };
+enum { QUADS = PART / 4, STRIP_VECTORS = STRIP / LANES, PANEL_VECTORS = PANEL / LANES };
 
 #define EACH_BYTE(value) (0x01010101U * (value))
 

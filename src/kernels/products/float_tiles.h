@@ -7,7 +7,6 @@
 
 enum {
     FLOAT_TILE_TOKENS = 6,
-    PANEL_VECTORS = PANEL / LANES,
     /* Input words between two rounds of prefetches. */
     TILE_STEP = 8,
     SLICE_WORDS = SLICE / WORD_COLUMNS
@@ -26,6 +25,19 @@ INLINE size_t tile_vectors(size_t tokens) {
 
 INLINE void store_sum(float *to, vf sum, bool add) { v_store(to, add ? v_load(to) + sum : sum); }
 
+/* `sums` has `width` vectors for each token. */
+INLINE void store_tile(tile_size size, size_t width, const vf *sums, const slice_product *p,
+                       size_t token, size_t row) {
+    const size_t stride = p->sums_stride;
+    const bool add = p->add;
+    float *out = p->sums + token * stride + row;
+    UNROLLED for (size_t t = 0; t < size.tokens; t++, out += stride) {
+        UNROLLED for (size_t v = 0; v < size.vectors; v++) {
+            store_sum(out + v * LANES, sums[t * width + v], add);
+        }
+    }
+}
+
 /* A chain takes the odd column of each two first, as x86's bf16 instruction does. */
 INLINE unsigned chain_column(unsigned step) { return step ^ 1; }
 
@@ -39,7 +51,7 @@ INLINE void add_column(const format *f, tile_size size, const uint8_t *const row
         const size_t v = by_token ? i % size.vectors : i / size.tokens;
         if (t == 0) weights[v] = float_weights(f, rows[v] + offset, column);
         if (v == 0) inputs[t] = v_splat_word(x + t * SLICE_WORDS + column);
-        sums[t][v] = v_accumulate_words(weights[v], inputs[t], sums[t][v]);
+        sums[t][v] = v_accumulate_splat(weights[v], inputs[t], sums[t][v]);
     }
 }
 
@@ -79,11 +91,7 @@ INLINE void float_tile(const format *f, tile_size size, const slice_product *p, 
         while (word < end)
             ;
     }
-    UNROLLED for (size_t t = 0; t < size.tokens; t++) {
-        UNROLLED for (size_t v = 0; v < size.vectors; v++) {
-            store_sum(out + t * p->sums_stride + v * LANES, sums[t][v], p->add);
-        }
-    }
+    store_tile(size, PANEL_VECTORS, sums[0], p, token, row);
 }
 
 /* Tiles of one size, for the tokens from `first` to `end`. Gives the first row that is left. */
@@ -120,7 +128,7 @@ INLINE void multiply_float_slice(const format *f, slice_product p, prefetcher *a
         LITERAL_CASE(5, float_tiles_across, f, &p, whole, p.tokens, &lines);
     default: break;
     }
-    *ahead = lines;
+    keep_progress(ahead, &lines);
 }
 
 #endif

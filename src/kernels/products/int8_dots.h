@@ -19,27 +19,36 @@ typedef struct dot_tile {
     dot_form form;
     size_t tokens, vectors;
     const uint8_t *table; /* if set, the codes are still indices into it */
+    bool from_rounder;    /* the codes are centred, and the sums start from v_rounder_start */
 } dot_tile;
 
 INLINE vu v_splat_from(const void *from) { return (vu)v_splat_word(from); }
 
-INLINE void byte_dots(dot_tile tile, size_t half, const decoded_part *w, const byte_inputs *x,
+INLINE const void *inputs_of(dot_tile tile, const uint8_t *first, size_t token) {
+    return first + token * token_size(tile.form);
+}
+
+INLINE void byte_dots(dot_tile tile, size_t half, const decoded_part *w, const uint8_t *inputs,
                       vi dots[][DOT_VECTORS]) {
     const size_t quads = QUADS / tile.form.scales;
     UNROLLED for (size_t run = 0; run < quads / tile.form.run; run++) {
         const size_t first = half * quads + run * tile.form.run;
         vi partial[DOT_TOKENS][DOT_VECTORS];
         UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
+            const input_head *x = inputs_of(tile, inputs, t);
             const vi start =
-                (vi){0} + (tile.form.has_minimum ? 0 : x[t].head.centring[first / tile.form.run]);
-            UNROLLED for (size_t v = 0; v < tile.vectors; v++) { partial[t][v] = start; }
+                (vi){0} + (tile.form.has_minimum ? 0 : x->centring[first / tile.form.run]);
+            UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
+                partial[t][v] = tile.from_rounder ? v_rounder_start() : start;
+            }
         }
         UNROLLED for (size_t i = 0; i < tile.form.run; i++) {
             const size_t quad = first + i;
             UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
-                const vu inputs = v_splat_from(x[t].values + 4 * quad);
+                const byte_inputs *x = inputs_of(tile, inputs, t);
                 UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
-                    partial[t][v] = v_dot_bytes(partial[t][v], w[v].codes[quad], inputs);
+                    partial[t][v] = v_dot_quad(partial[t][v], w[v].codes[quad], x->values, quad,
+                                               tile.vectors > 1);
                 }
             }
         }
@@ -61,34 +70,44 @@ INLINE vu odd_codes(vu codes) { return DOT_SIGNED ? (vu)((vs)codes >> 8) : (vu)(
  * pairing needs only one:
  *     w0 x0 + w1 x1 = (w0 + x1) (w1 + x0) - w0 w1 - x0 x1
  * Each of the last two terms belongs to one side, so it is paid for once, and not for every pair of
- * a row and a token. This is the weights' term. */
-INLINE vi pair_products(const decoded_part *w) {
+ * a row and a token. This is a part of the weights, made ready for that. */
+typedef struct paired_part {
+    vu even[QUADS], odd[QUADS];
+    vi products;
+} paired_part;
+
+INLINE void pair_codes(const decoded_part *w, paired_part *to) {
     vi sum = {0};
     UNROLLED for (size_t quad = 0; quad < QUADS; quad++) {
-        sum = v_dot_halves(sum, even_codes(w->codes[quad]), odd_codes(w->codes[quad]));
+        const vu even = even_codes(w->codes[quad]), odd = odd_codes(w->codes[quad]);
+        to->even[quad] = even;
+        to->odd[quad] = odd;
+        sum = v_dot_halves(sum, even, odd);
     }
-    return sum;
+    to->products = sum;
 }
 
-/* `paired` has each vector's pair_products, or is null for plain products. */
-INLINE void wide_dots(dot_tile tile, const decoded_part *w, const vi *paired, const wide_inputs *x,
-                      vi dots[][DOT_VECTORS]) {
+/* `paired` is null for plain products. */
+INLINE void wide_dots(dot_tile tile, const decoded_part *w, const paired_part *paired,
+                      const uint8_t *inputs, vi dots[][DOT_VECTORS]) {
     UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
+        const input_head *x = inputs_of(tile, inputs, t);
         UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
-            dots[t][v] = x[t].bytes.head.centring[paired != NULL] - (paired ? paired[v] : (vi){0});
+            dots[t][v] = paired ? x->centring[1] - paired[v].products : x->centring[0] + (vi){0};
         }
     }
     UNROLLED for (size_t quad = 0; quad < QUADS; quad++) {
         UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
-            const vu x0 = v_splat_from(x[t].even + 2 * quad),
-                     x1 = v_splat_from(x[t].odd + 2 * quad);
+            const wide_inputs *x = inputs_of(tile, inputs, t);
+            const vu x0 = v_splat_from(x->even + 2 * quad), x1 = v_splat_from(x->odd + 2 * quad);
             UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
-                const vu w0 = even_codes(w[v].codes[quad]), w1 = odd_codes(w[v].codes[quad]);
+                const vu codes = w[v].codes[quad];
                 if (paired)
-                    dots[t][v] =
-                        v_dot_halves(dots[t][v], (vu)((vh)w0 + (vh)x1), (vu)((vh)w1 + (vh)x0));
+                    dots[t][v] = v_dot_halves(dots[t][v], (vu)((vh)paired[v].even[quad] + (vh)x1),
+                                              (vu)((vh)paired[v].odd[quad] + (vh)x0));
                 else
-                    dots[t][v] = v_dot_halves(v_dot_halves(dots[t][v], w0, x0), w1, x1);
+                    dots[t][v] = v_dot_halves(v_dot_halves(dots[t][v], even_codes(codes), x0),
+                                              odd_codes(codes), x1);
             }
         }
     }
@@ -109,12 +128,12 @@ INLINE vi nibble_dot(const uint8_t *table, const decoded_part *w, const byte_inp
 }
 
 INLINE void add_to_sums(dot_tile tile, const decoded_part *w, const uint8_t *inputs,
-                        vf scaled[][DOT_VECTORS], float *sums) {
+                        vf scaled[][DOT_VECTORS], vf *sums, size_t stride) {
     UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
-        const input_head *x = (const void *)(inputs + t * input_size(tile.form));
+        const input_head *x = inputs_of(tile, inputs, t);
         const vf input_scale = v_splat(x->scale);
         UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
-            vf *at = (vf *)(sums + t * PANEL + v * LANES);
+            vf *at = sums + t * stride + v;
             vf sum = *at;
             UNROLLED for (size_t half = 0; half < tile.form.scales * tile.form.has_minimum;
                           half++) {
@@ -125,27 +144,28 @@ INLINE void add_to_sums(dot_tile tile, const decoded_part *w, const uint8_t *inp
     }
 }
 
-/* sums[token][row] += the part's product. The sums are aligned like vectors. */
-INLINE void add_part(dot_tile tile, const decoded_part *w, const vi *paired, const uint8_t *inputs,
-                     float *sums) {
+/* sums[token * stride + vector] += the part's product. */
+INLINE void add_part(dot_tile tile, const decoded_part *w, const paired_part *paired,
+                     const uint8_t *inputs, vf *sums, size_t stride) {
     vf scaled[DOT_TOKENS][DOT_VECTORS];
     UNROLLED for (size_t half = 0; half < tile.form.scales; half++) {
         vi dots[DOT_TOKENS][DOT_VECTORS];
         if (tile.table)
             dots[0][0] = nibble_dot(tile.table, w, (const void *)inputs);
         else if (tile.form.run)
-            byte_dots(tile, half, w, (const void *)inputs, dots);
+            byte_dots(tile, half, w, inputs, dots);
         else
-            wide_dots(tile, w, paired, (const void *)inputs, dots);
+            wide_dots(tile, w, paired, inputs, dots);
         UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
             UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
-                const vf dot = v_to_float(dots[t][v]);
+                const vf dot =
+                    tile.from_rounder ? (vf)dots[t][v] - ROUNDER : v_to_float(dots[t][v]);
                 const vf scale = w[v].scale[half];
                 scaled[t][v] = half ? v_multiply_add(dot, scale, scaled[t][v]) : dot * scale;
             }
         }
     }
-    add_to_sums(tile, w, inputs, scaled, sums);
+    add_to_sums(tile, w, inputs, scaled, sums, stride);
 }
 
 #endif

@@ -49,6 +49,9 @@ INLINE size_t input_size(dot_form form) {
     return form.run ? sizeof(byte_inputs) : sizeof(wide_inputs);
 }
 
+/* From one token's slice to the next's. */
+INLINE size_t token_size(dot_form form) { return SLICE / PART * input_size(form); }
+
 static inline size_t input_part_bytes(const format *weights) {
     return input_size(dot_form_of(weights));
 }
@@ -125,8 +128,7 @@ INLINE void round_to_halves(uint32_t centre, const float *from, wide_inputs *to)
     head->centring[1] = head->centring[0] - products;
 }
 
-static inline void round_to_int8(const format *weights, const row_copy *rows, void *to,
-                                 size_t input_tokens) {
+static inline void round_to_int8(const format *weights, const row_copy *rows, void *to) {
     const row_copy r = *rows;
     const dot_form form = dot_form_of(weights);
     const uint32_t centre = stored_centre(weights->centre);
@@ -134,7 +136,7 @@ static inline void round_to_int8(const format *weights, const row_copy *rows, vo
     for (size_t row = 0; row < r.rows; row++)
         for (size_t part = 0; part < r.width / PART; part++) {
             const float *from = r.from + row * r.from_stride + part * PART;
-            void *place = (uint8_t *)to + (part * input_tokens + row) * input_size(form);
+            void *place = (uint8_t *)to + row * token_size(form) + part * input_size(form);
             if (ranges == 1)
                 round_to_bytes(1, form.has_minimum, centre, from, place);
             else if (ranges == 2 || !DOT_IN_16_BITS)

@@ -1,136 +1,90 @@
-/* A slice of quantised weights times int8 inputs. Each output adds its parts in order. */
+/* A decoded slice of quantised weights times int8 inputs. Each output adds its parts in order. */
 #ifndef SWIGLU_KERNELS_PRODUCTS_INT8_TILES_H
 #define SWIGLU_KERNELS_PRODUCTS_INT8_TILES_H
 
 #include "kernels/products/int8_dots.h"
+#ifdef HAS_INT8_MATRICES
+#include "kernels/products/int8_matrices.h"
+#endif
 
-/* Adds one block of LANES rows to their sums, and gives the inputs of the next. */
-INLINE const uint8_t *add_block(const format *f, decoder *decode, const uint8_t *block, size_t lane,
-                                const uint8_t *x, size_t input_tokens, vf *sum, prefetcher *lines) {
-    const dot_tile tile = {dot_form_of(f), 1, 1,
-                           dot_form_of(f).run || DOT_SIGNED ? NULL : f->table};
-    ROLLED for (size_t first = 0; first < f->block_length / PART; first += f->period) {
-        UNROLLED for (unsigned phase = 0; phase < f->period; phase++) {
-            if (phase % 2 == 0)
-                prefetch_for(lines, min_size(f->period, 2) * PART * LANES * (1 + DECODING_WORK));
-            decoded_part w;
-            const packed_part at = {block, lane, first + phase, phase};
-            if (tile.table)
-                decode(at, &w);
-            else
-                decode_part(f, decode, at, &w);
-            add_part(tile, &w, NULL, x, (float *)sum);
-            x += input_tokens * input_size(tile.form);
-        }
+/* The most vectors of rows that are decoded at a time. */
+enum { DECODED_STRIPS = (DOT_VECTORS + STRIP_VECTORS - 1) / STRIP_VECTORS };
+
+/* A slice of those strips, as [parts][vectors]. */
+typedef struct int8_scratch {
+    decoded_part decoded[SLICE / PART * DECODED_STRIPS * STRIP_VECTORS];
+    paired_part paired[SLICE / PART * DECODED_STRIPS * STRIP_VECTORS]; /* for wide inputs */
+} int8_scratch;
+
+/* One tile's way along the slice. Its vectors start at `first` of the `step` that a part has. */
+INLINE void int8_tile(dot_tile tile, const slice_product *p, size_t first, size_t step,
+                      const uint8_t *x, float *sums, prefetcher *lines) {
+    const int8_scratch *scratch = p->scratch;
+    const decoded_part *w = scratch->decoded + first;
+    const paired_part *paired = scratch->paired + first;
+    /* With 32 registers, the sums stay in them. */
+    const bool keeps = ACCUMULATORS > 16;
+    vf own[DOT_TOKENS][DOT_VECTORS];
+    UNROLLED for (size_t i = 0; i < keeps * tile.tokens * tile.vectors; i++) {
+        const size_t t = i / tile.vectors, v = i % tile.vectors;
+        own[t][v] = v_load(sums + t * PANEL + v * LANES);
     }
-    return x;
+    ROLLED for (size_t left = p->weights.depth / PART; left > 0; left--) {
+        prefetch_for(lines, tile.tokens * tile.vectors * LANES * PART);
+        if (!keeps) __asm__ volatile("" : "+r"(sums)); /* or they are loaded early, and spilled */
+        if (!paired) __builtin_unreachable();          /* so that wide_dots has one form */
+        add_part(tile, w, paired, x, keeps ? own[0] : (vf *)sums,
+                 keeps ? DOT_VECTORS : PANEL_VECTORS);
+        w += step, paired += step, x += input_size(tile.form);
+    }
+    UNROLLED for (size_t i = 0; i < keeps * tile.tokens * tile.vectors; i++) {
+        const size_t t = i / tile.vectors, v = i % tile.vectors;
+        v_store(sums + t * PANEL + v * LANES, own[t][v]);
+    }
 }
 
-/* With one token, decoding is most of the work, so this is built for each type. The codes never
- * leave the registers. */
-INLINE void multiply_one_token(const format *f, decoder *decode, slice_product p,
-                               prefetcher *ahead) {
-    prefetcher lines = *ahead;
-    ROLLED for (size_t row = 0; row < p.weights.strips * STRIP; row += LANES) {
-        const uint8_t *block = p.weights.data + row / STRIP * p.weights.stride;
-        const uint8_t *x = p.input;
-        vf sum = p.add ? v_load(p.sums + row) : (vf){0};
-        ROLLED for (size_t left = blocks_in(f, p.weights.depth); left > 0; left--) {
-            x = add_block(f, decode, block, row % STRIP, x, p.input_tokens, &sum, &lines);
-            block += STRIP * f->packed_bytes;
-        }
-        v_store(p.sums + row, sum);
-    }
-    *ahead = lines;
-}
-
-/* The same for a strip of the caller's rows, over any depth, where a block is one part. Each is
- * packed and used at once, so it too stays in registers. */
-INLINE void multiply_in_place(const format *f, packer *pack, decoder *decode, strip_source source,
-                              const void *input, float *sums, prefetcher *ahead) {
-    prefetcher lines = *ahead;
-    ROLLED for (size_t row = 0; row < STRIP; row += LANES) {
-        _Alignas(CACHE_LINE) uint8_t block[STRIP * 2 * PART];
-        packing p = start_packing(f, &source, row, block, 0);
-        const uint8_t *x = input;
-        vf sum = {0};
-        ROLLED for (size_t left = source.depth / PART; left > 0; left--) {
-            pack(p);
-            to_next_block(f, &source, &p);
-            x = add_block(f, decode, block, 0, x, 1, &sum, &lines);
-        }
-        v_store(sums + row, sum);
-    }
-    *ahead = lines;
-}
-
-/* Tokens whose sums stay in a 32 KB L1 cache while a slice goes by. */
-enum { RESIDENT_TOKENS = 64 };
-
-/* The tokens run past one decoded part of `tile.vectors` vectors. */
-INLINE void pass_tokens(dot_tile tile, const decoded_part *decoded, const uint8_t *x, size_t count,
-                        float *sums) {
-    /* With 32 registers, a copy that nothing else can reach stays in them. */
-    decoded_part own[DOT_VECTORS];
-    vi products[DOT_VECTORS];
-    const bool keeps = ACCUMULATORS > 16 && tile.form.run;
-    const bool pairs = !tile.form.run && count >= tile.tokens;
-    UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
-        if (keeps) own[v] = decoded[v];
-        if (pairs) products[v] = pair_products(&decoded[v]);
-    }
-    const decoded_part *w = keeps ? own : decoded;
-    const size_t size = input_size(tile.form);
-    ROLLED for (; count >= tile.tokens; count -= tile.tokens) {
-        if (!keeps) __asm__ volatile("" : "+r"(w)); /* or the codes are loaded early, and spilled */
-        add_part(tile, w, products, x, sums);
-        x += tile.tokens * size;
-        sums += tile.tokens * PANEL;
-    }
-    if (tile.tokens > 2 && count >= 2) {
-        add_part((dot_tile){tile.form, 2, tile.vectors, NULL}, w, NULL, x, sums);
-        count -= 2, x += 2 * size, sums += (size_t)2 * PANEL;
-    }
-    tile.tokens = 1;
-    if (!keeps) __asm__ volatile("" : "+r"(w));
-    if (count) add_part(tile, w, NULL, x, sums);
-}
-
-/* `count` tokens from `token` on, against `strips` strips from `strip` on. */
-INLINE void pass_strips(dot_form form, size_t strips, const slice_product *p, size_t strip,
-                        size_t token, size_t count, prefetcher *lines) {
-    /* A second scale or a second run holds twice the registers for each token. */
-    const dot_tile tile = {form, form.run % QUADS ? DOT_TOKENS / 2 : DOT_TOKENS,
-                           min_size(DOT_VECTORS, strips * STRIP_VECTORS), NULL};
-    const uint8_t *x = (const uint8_t *)p->input + token * input_size(form);
-    const size_t parts = p->weights.depth / PART, step = strips * STRIP_VECTORS;
-    decoded_part *decoded = p->scratch;
-    UNROLLED for (size_t s = 0; s < strips; s++) {
-        p->weights.decode(p->weights.data + (strip + s) * p->weights.stride, parts, 0,
-                          decoded + s * STRIP_VECTORS, step, lines);
-    }
-    ROLLED for (size_t part = 0; part < parts; part++, decoded += step) {
-        prefetch_for(lines, count * strips * STRIP * PART);
+/* Tiles of one size from `token` on. Gives the first token that is left. */
+INLINE size_t int8_tiles(dot_tile tile, const slice_product *p, size_t strips, size_t strip,
+                         size_t token, prefetcher *lines) {
+    const size_t step = strips * STRIP_VECTORS;
+    ROLLED for (; token + tile.tokens <= p->tokens; token += tile.tokens) {
         ROLLED for (size_t v = 0; v < step; v += tile.vectors) {
-            pass_tokens(tile, decoded + v, x, count,
-                        p->sums + token * PANEL + strip * STRIP + v * LANES);
+            int8_tile(tile, p, v, step, inputs_of(tile, p->input, token),
+                      p->sums + token * PANEL + strip * STRIP + v * LANES, lines);
         }
-        x += p->input_tokens * input_size(form);
     }
+    return token;
 }
 
-INLINE void many_tokens_as(dot_form form, const slice_product *p, prefetcher *lines) {
-    const size_t step = pieces(DOT_VECTORS, STRIP_VECTORS);
-    for (size_t token = 0; token < p->tokens; token += RESIDENT_TOKENS) {
-        const size_t count = min_size(RESIDENT_TOKENS, p->tokens - token);
-        if (!p->add) memset(p->sums + token * PANEL, 0, count * PANEL * sizeof(float));
-        size_t strip = 0;
-        ROLLED for (; strip + step <= p->weights.strips; strip += step) {
-            pass_strips(form, step, p, strip, token, count, lines);
-        }
-        if (step > 1 && strip < p->weights.strips)
-            pass_strips(form, 1, p, strip, token, count, lines);
+/* Every token against `strips` strips from `strip` on. */
+INLINE void pass_strips(dot_form form, size_t strips, const slice_product *p, size_t strip,
+                        prefetcher *ahead) {
+    const size_t parts = p->weights.depth / PART, step = strips * STRIP_VECTORS;
+    const uint8_t less = STARTS_FROM_ROUNDER ? stored_centre(p->weights.format->centre) : 0;
+    int8_scratch *scratch = p->scratch;
+    ROLLED for (size_t s = 0; s < strips; s++) {
+        p->weights.decode(p->weights.data + (strip + s) * p->weights.stride, parts, less,
+                          scratch->decoded + s * STRIP_VECTORS, step, ahead);
     }
+    for (size_t i = 0; !form.run && i < parts * step; i++)
+        pair_codes(&scratch->decoded[i], &scratch->paired[i]);
+    /* A second scale or a second run holds more registers for each token. */
+    dot_tile tile = {form, form.run % QUADS && ACCUMULATORS <= 16 ? DOT_TOKENS / 2 : DOT_TOKENS,
+                     min_size(DOT_VECTORS, step), NULL, STARTS_FROM_ROUNDER};
+    prefetcher lines = *ahead;
+    const size_t token = int8_tiles(tile, p, strips, strip, 0, &lines);
+    tile.tokens = 1;
+    int8_tiles(tile, p, strips, strip, token, &lines);
+    keep_progress(ahead, &lines);
+}
+
+INLINE void many_tokens_as(dot_form form, const slice_product *p, prefetcher *ahead) {
+    const size_t step = DECODED_STRIPS;
+    size_t strip = 0;
+    ROLLED for (; strip + step <= p->weights.strips; strip += step) {
+        pass_strips(form, step, p, strip, ahead);
+    }
+    for (; step > 1 && strip < p->weights.strips; strip++) pass_strips(form, 1, p, strip, ahead);
 }
 
 INLINE bool same_form(dot_form a, dot_form b) {
@@ -146,7 +100,12 @@ INLINE void run_if_form_is(dot_form form, const slice_product *p, prefetcher *li
 #ifdef SWIGLU_TYPES
     if (!is_built(form)) return;
 #endif
-    if (same_form(form, dot_form_of(p->weights.format))) many_tokens_as(form, p, lines);
+    if (!same_form(form, dot_form_of(p->weights.format))) return;
+#ifdef HAS_INT8_MATRICES
+    multiply_matrices(form, p, lines);
+#else
+    many_tokens_as(form, p, lines);
+#endif
 }
 
 /* These are all the forms that the types have. Wide inputs come with one scale and no minimum. */

@@ -1,0 +1,81 @@
+/* Quantised weights times a few int8 tokens. Decoding is then much of the work, so these kernels
+ * are built for each type, and the codes never leave the registers. */
+#ifndef SWIGLU_KERNELS_PRODUCTS_INT8_FEW_TOKENS_H
+#define SWIGLU_KERNELS_PRODUCTS_INT8_FEW_TOKENS_H
+
+#include "kernels/products/int8_dots.h"
+
+/* A dot that loads its own inputs keeps these kernels ahead for longer. */
+enum { MANY_FROM_TOKENS = LANES == 16 && !DOT_IN_16_BITS ? 12 : 4 };
+
+/* LANES rows' sums. The first token's stay in a register, and the others' in the product's own. */
+typedef struct few_sums {
+    vf first;
+    float *others;
+    size_t other_tokens;
+} few_sums;
+
+/* Adds one block of LANES rows to their sums, and gives the first token's inputs for the next. */
+INLINE const uint8_t *add_block(const format *f, decoder *decode, const uint8_t *block, size_t lane,
+                                const uint8_t *x, few_sums *sums, prefetcher *lines) {
+    const dot_tile tile = {dot_form_of(f), 1, 1, dot_form_of(f).run || DOT_SIGNED ? NULL : f->table,
+                           false};
+    const size_t work = PART * LANES * (1 + sums->other_tokens + DECODING_WORK);
+    ROLLED for (size_t first = 0; first < f->block_length / PART; first += f->period) {
+        UNROLLED for (unsigned phase = 0; phase < f->period; phase++) {
+            if (phase % 2 == 0) prefetch_for(lines, min_size(f->period, 2) * work);
+            decoded_part w;
+            const packed_part at = {block, lane, first + phase, phase};
+            if (tile.table)
+                decode(at, &w);
+            else
+                decode_part(f, decode, at, &w);
+            add_part(tile, &w, NULL, x, &sums->first, 0);
+            const uint8_t *other = x;
+            vf *sum = (vf *)sums->others;
+            ROLLED for (size_t left = sums->other_tokens; left > 0; left--, sum += PANEL_VECTORS) {
+                add_part(tile, &w, NULL, other += token_size(tile.form), sum, 0);
+            }
+            x += input_size(tile.form);
+        }
+    }
+    return x;
+}
+
+INLINE void multiply_few_tokens(const format *f, decoder *decode, const slice_product *p,
+                                prefetcher *ahead) {
+    prefetcher lines = *ahead;
+    ROLLED for (size_t row = 0; row < p->weights.strips * STRIP; row += LANES) {
+        const uint8_t *block = p->weights.data + row / STRIP * p->weights.stride;
+        const uint8_t *x = p->input;
+        few_sums sums = {v_load(p->sums + row), p->sums + PANEL + row, p->tokens - 1};
+        ROLLED for (size_t left = blocks_in(f, p->weights.depth); left > 0; left--) {
+            x = add_block(f, decode, block, row % STRIP, x, &sums, &lines);
+            block += STRIP * f->packed_bytes;
+        }
+        v_store(p->sums + row, sums.first);
+    }
+    keep_progress(ahead, &lines);
+}
+
+/* The same for one token and a strip of the caller's rows, over any depth, where a block is one
+ * part. Each is packed and used at once, so it too stays in registers. */
+INLINE void multiply_in_place(const format *f, packer *pack, decoder *decode, strip_source source,
+                              const void *input, float *to, prefetcher *ahead) {
+    prefetcher lines = *ahead;
+    ROLLED for (size_t row = 0; row < STRIP; row += LANES) {
+        _Alignas(CACHE_LINE) uint8_t block[STRIP * 2 * PART];
+        packing p = start_packing(f, &source, row, block, 0);
+        const uint8_t *x = input;
+        few_sums sums = {0};
+        ROLLED for (size_t left = source.depth / PART; left > 0; left--) {
+            pack(p);
+            to_next_block(f, &source, &p);
+            x = add_block(f, decode, block, 0, x, &sums, &lines);
+        }
+        v_store(to + row, sums.first);
+    }
+    keep_progress(ahead, &lines);
+}
+
+#endif
