@@ -50,11 +50,11 @@ TEST(a_packed_linear_ignores_batch_and_position) {
         for (size_t m = 1; m < modes_for(types[t]); m += 2) {
             describe_case("%s, mode %zu", type_name(types[t]), m);
             check_parts(linear_subject(&(linear_case){.d_in = whole_blocks(types[t], 290),
-                                                      .d_out = 67,
+                                                      .d_out = 99,
                                                       .type = types[t],
                                                       .style.bias = true,
                                                       .mode = mode_number(m)}),
-                        41);
+                        130);
         }
 }
 

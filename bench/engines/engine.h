@@ -41,6 +41,7 @@ struct job {
 struct packing {
     double seconds;
     size_t bytes;
+    size_t resident_bytes; /* those that were written, if known: compressed floats leave some */
 };
 
 struct engine {

@@ -6,6 +6,8 @@
 #include "support.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 static const struct build this_build = {swiglu_last_error,
                                         swiglu_layer_bytes,
@@ -39,6 +41,24 @@ static swiglu_layer_desc describe_layer(const struct engine *engine,
     return desc;
 }
 
+/* Packs into fresh small pages, and counts those that the process then holds. */
+static size_t resident_bytes(const struct build *build, const swiglu_config *config,
+                             swiglu_layer_desc desc, size_t bytes) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), pages = (bytes + page - 1) / page, held = 0;
+    unsigned char *is_held = allocate(pages, 1);
+    desc.memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    desc.memory_bytes = bytes;
+    if (desc.memory == MAP_FAILED) die("out of memory: %zu bytes were refused", bytes);
+    madvise(desc.memory, bytes, MADV_NOHUGEPAGE);
+    swiglu_layer *layer = NULL;
+    require_of(build, build->layer_create(config, &desc, &layer));
+    if (mincore(desc.memory, bytes, is_held)) die("the system does not say which pages are held");
+    for (size_t i = 0; i < pages; i++) held += is_held[i] & 1;
+    munmap(desc.memory, bytes);
+    free(is_held);
+    return smaller(held * page, bytes);
+}
+
 static void *load_on(const struct build *build, const struct engine *engine,
                      const struct workload *workload, struct packing *packing) {
     if (engine->arithmetic != IN_F32 && engine->arithmetic != narrowest_arithmetic(workload))
@@ -48,6 +68,9 @@ static void *load_on(const struct build *build, const struct engine *engine,
     swiglu_status status = build->layer_bytes(&workload->config, &desc, &bytes);
     if (status != SWIGLU_OK && build != &this_build) return NULL;
     require(status);
+
+    if (engine->packs)
+        packing->resident_bytes = resident_bytes(build, &workload->config, desc, bytes) * workload->experts;
 
     struct state *state = allocate(1, sizeof *state);
     state->build = build;

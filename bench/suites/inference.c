@@ -94,8 +94,10 @@ static struct work work_of(const struct entrant *entrant) {
     swiglu_counts counts;
     size_t products = trial->job.tokens * (workload->active ? workload->active : 1);
     require(swiglu_count(&workload->config, products, &counts));
-    return (struct work){.bytes =
-                             (double)(trial_layers_read(trial) * workload_layer_bytes(workload)),
+    size_t layer_bytes = workload_layer_bytes(workload);
+    if (entrant->packing.resident_bytes)
+        layer_bytes = smaller(layer_bytes, entrant->packing.resident_bytes / workload->experts);
+    return (struct work){.bytes = (double)(trial_layers_read(trial) * layer_bytes),
                          .operations = (double)counts.forward_flops,
                          .arithmetic = entrant->is_peer ? narrowest_arithmetic(workload)
                                                         : entrant->engine->arithmetic};
@@ -129,6 +131,8 @@ static void report_entrant(const struct cell *cell, size_t index) {
         cJSON_AddNumberToObject(row, "packed_bytes", (double)entrant->packing.bytes);
         cJSON_AddNumberToObject(row, "pack_ms", 1e3 * entrant->packing.seconds);
     }
+    if (entrant->packing.resident_bytes)
+        cJSON_AddNumberToObject(row, "resident_bytes", (double)entrant->packing.resident_bytes);
     report_row(row);
 }
 

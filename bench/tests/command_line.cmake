@@ -109,6 +109,7 @@ function(check_selection)
   expect("${out}" "\"BF16\",[^,]*\"values\":[^,]*\"bf16\"")
   expect_json(inference 0 weight_bytes EQUAL 786432)
   expect_json(inference 0 pack_ms GREATER 0)
+  expect_json(inference 0 resident_bytes GREATER 0)
   string(JSON layer ERROR_VARIABLE absent GET "${out}" layer)
   expect("${absent}" "not found")
 

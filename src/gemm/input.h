@@ -27,15 +27,10 @@ static inline size_t input_bytes_per_token(const operand *matrix) {
     return input_bytes(matrix, round_up(matrix->depth, SLICE));
 }
 
-/* The bits of the largest code's size, on which the form of int8 inputs may depend. */
-static inline int reach_class(const format *f) { return __builtin_clz((f->reach - 1) | 15); }
-
 /* Whether two matrices of one depth can read the same input. */
 static inline bool same_input(const operand *a, const operand *b) {
-    const format *f = &a->format, *g = &b->format;
     if (a->input != INT8_INPUT || b->input != INT8_INPUT) return a->input == b->input;
-    return f->scale_length == g->scale_length && f->has_minimum == g->has_minimum &&
-           f->centre == g->centre && (f->has_minimum || reach_class(f) == reach_class(g));
+    return swiglu_active_isa()->int8->share_inputs(&a->format, &b->format);
 }
 
 static inline void *input_at(const operand *matrix, input in, size_t token, size_t column) {

@@ -1,7 +1,6 @@
 #include "gemm/low_rank.h"
 
 #include "gemm/f32_strips.h"
-#include "gemm/layout.h"
 
 static size_t span_sums_stride(const low_rank *adapter) { return round_up(adapter->a.rows, STRIP); }
 
@@ -30,22 +29,6 @@ static panel panel_of_span(const operand *a, size_t span, size_t row) {
     return p;
 }
 
-/* The panel product would read A in place for a few tokens, and so give them other bits. */
-static void multiply_span(const panel_product *p, panel_scratch *scratch) {
-    panel_walk walk = {.product = p, .work_per_weight = p->tokens, .scratch = scratch};
-    for (size_t offset = 0; offset < p->weights.depth; offset += SLICE) {
-        const size_t depth = round_up(min_size(SLICE, p->weights.depth - offset), 2);
-        slice_product slice = {.weights = f32_strips(NULL, p->weights.rows, depth),
-                               .input = input_at(p->weights.matrix, p->in, 0, offset),
-                               .tokens = p->tokens,
-                               .sums = p->sums,
-                               .sums_stride = p->sums_stride,
-                               .add = offset > 0};
-        swiglu_borrowed_layout.read_slice(&walk, offset, &slice.weights);
-        kernels_for(&format_F32)->multiply(&slice, &walk.ahead);
-    }
-}
-
 void swiglu_shrink_spans(const low_rank *adapter, size_t begin, size_t end,
                          panel_scratch *scratch) {
     const operand *a = &adapter->a;
@@ -61,7 +44,8 @@ void swiglu_shrink_spans(const low_rank *adapter, size_t begin, size_t end,
                 p.next = panel_of_span(a, span, row + PANEL);
             else if (span + 1 < end)
                 p.next = panel_of_span(a, span + 1, 0);
-            multiply_span(&p, scratch);
+            /* The shortcut would read A in place for a few tokens, and so give them other bits. */
+            swiglu_multiply_slices(&p, scratch);
         }
 }
 

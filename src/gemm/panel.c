@@ -25,7 +25,7 @@ static void widen_slice(packed_slice *slice, float *to, prefetcher *ahead) {
     slice->stride = sizeof(float) * STRIP * SLICE;
 }
 
-static void multiply_slices(const panel_product *product, panel_scratch *scratch) {
+void swiglu_multiply_slices(const panel_product *product, panel_scratch *scratch) {
     const panel *weights = &product->weights;
     const operand *matrix = weights->matrix;
     const bool widened = is_widened(matrix, product->tokens);
@@ -62,5 +62,5 @@ void swiglu_multiply_panel(const panel_product *product, panel_scratch *scratch)
     rest.weights.row += done;
     rest.weights.rows -= done;
     rest.sums += done;
-    if (rest.weights.rows) multiply_slices(&rest, scratch);
+    if (rest.weights.rows) swiglu_multiply_slices(&rest, scratch);
 }

@@ -35,5 +35,7 @@ typedef struct panel_product {
 } panel_product;
 
 void swiglu_multiply_panel(const panel_product *product, panel_scratch *scratch);
+/* The same, but never by the layout's shortcut. */
+void swiglu_multiply_slices(const panel_product *product, panel_scratch *scratch);
 
 #endif

@@ -24,7 +24,7 @@ QUANTISED_TYPES(FEW_TOKENS_OF)
 
 #define INT8_TABLE                                                                                 \
     {                                                                                              \
-        .part_bytes = input_part_bytes, .round = round_to_int8,                                    \
+        .part_bytes = input_part_bytes, .share_inputs = share_inputs, .round = round_to_int8,      \
         .many_tokens = multiply_many_tokens, .many_from_tokens = MANY_FROM_TOKENS,                 \
         .few_tokens = {QUANTISED_TYPES(FEW_TOKENS_ENTRY)},                                         \
         .in_place = {ONE_PART_TYPES(IN_PLACE_ENTRY)},                                              \

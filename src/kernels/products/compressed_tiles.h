@@ -88,12 +88,11 @@ INLINE void compressed_tile(tile_size size, const slice_product *p, size_t token
     store_tile(size, COMPRESSED_VECTORS, sums[0], p, token, row);
 }
 
-INLINE void compressed_tiles(size_t tokens, const slice_product *p, size_t token, size_t row,
-                             prefetcher *lines) {
+INLINE void compressed_tiles(size_t tokens, const slice_product *p, size_t token, prefetcher *lines) {
     if (tokens > COMPRESSED_TILE_TOKENS) return;
     const size_t vectors =
         (tokens + 2) * COMPRESSED_VECTORS <= ACCUMULATORS ? COMPRESSED_VECTORS : 2;
-    ROLLED for (; row < PANEL; row += vectors * LANES) {
+    ROLLED for (size_t row = 0; row < p->weights.strips * STRIP; row += vectors * LANES) {
         compressed_tile((tile_size){tokens, vectors}, p, token, row, lines);
     }
 }
@@ -104,14 +103,14 @@ static inline void multiply_compressed(const slice_product *p, prefetcher *ahead
     for (size_t token = 0, left = pieces(p->tokens, COMPRESSED_TILE_TOKENS); left > 0; left--) {
         const size_t tokens = (p->tokens - token) / left;
         switch (tokens) {
-            LITERAL_CASE(1, compressed_tiles, p, token, 0, &lines);
-            LITERAL_CASE(2, compressed_tiles, p, token, 0, &lines);
-            LITERAL_CASE(3, compressed_tiles, p, token, 0, &lines);
-            LITERAL_CASE(4, compressed_tiles, p, token, 0, &lines);
-            LITERAL_CASE(5, compressed_tiles, p, token, 0, &lines);
-            LITERAL_CASE(6, compressed_tiles, p, token, 0, &lines);
-            LITERAL_CASE(7, compressed_tiles, p, token, 0, &lines);
-            LITERAL_CASE(8, compressed_tiles, p, token, 0, &lines);
+            LITERAL_CASE(1, compressed_tiles, p, token, &lines);
+            LITERAL_CASE(2, compressed_tiles, p, token, &lines);
+            LITERAL_CASE(3, compressed_tiles, p, token, &lines);
+            LITERAL_CASE(4, compressed_tiles, p, token, &lines);
+            LITERAL_CASE(5, compressed_tiles, p, token, &lines);
+            LITERAL_CASE(6, compressed_tiles, p, token, &lines);
+            LITERAL_CASE(7, compressed_tiles, p, token, &lines);
+            LITERAL_CASE(8, compressed_tiles, p, token, &lines);
         default: break;
         }
         token += tokens;

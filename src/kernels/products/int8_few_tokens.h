@@ -3,10 +3,14 @@
 #ifndef SWIGLU_KERNELS_PRODUCTS_INT8_FEW_TOKENS_H
 #define SWIGLU_KERNELS_PRODUCTS_INT8_FEW_TOKENS_H
 
-#include "kernels/products/int8_dots.h"
+#include "kernels/products/int8_tiles.h"
 
-/* A dot that loads its own inputs keeps these kernels ahead for longer. */
-enum { MANY_FROM_TOKENS = LANES == 16 && !DOT_IN_16_BITS ? 12 : 4 };
+enum {
+    /* With 512-bit dots, storing the codes takes as long as two tokens' products. There, a tile's
+     * codes wait in registers while the tokens go by. */
+    HOLDS_CODES = LANES == 16 && !DOT_IN_16_BITS,
+    MANY_FROM_TOKENS = HOLDS_CODES ? 128 : 4
+};
 
 /* LANES rows' sums. The first token's stay in a register, and the others' in the product's own. */
 typedef struct few_sums {
@@ -42,13 +46,13 @@ INLINE const uint8_t *add_block(const format *f, decoder *decode, const uint8_t 
     return x;
 }
 
-INLINE void multiply_few_tokens(const format *f, decoder *decode, const slice_product *p,
+INLINE void multiply_by_vector(const format *f, decoder *decode, const slice_product *p,
                                 prefetcher *ahead) {
     prefetcher lines = *ahead;
     ROLLED for (size_t row = 0; row < p->weights.strips * STRIP; row += LANES) {
         const uint8_t *block = p->weights.data + row / STRIP * p->weights.stride;
         const uint8_t *x = p->input;
-        few_sums sums = {v_load(p->sums + row), p->sums + PANEL + row, p->tokens - 1};
+        few_sums sums = {v_load(p->sums + row), p->sums + PANEL + row, HOLDS_CODES ? 0 : p->tokens - 1};
         ROLLED for (size_t left = blocks_in(f, p->weights.depth); left > 0; left--) {
             x = add_block(f, decode, block, row % STRIP, x, &sums, &lines);
             block += STRIP * f->packed_bytes;
@@ -58,7 +62,47 @@ INLINE void multiply_few_tokens(const format *f, decoder *decode, const slice_pr
     keep_progress(ahead, &lines);
 }
 
-/* The same for one token and a strip of the caller's rows, over any depth, where a block is one
+/* Takes every token past one part of DOT_VECTORS vectors. */
+INLINE void pass_tokens(dot_form form, const decoded_part *w, const uint8_t *x, size_t left,
+                        vf *sums) {
+    UNROLLED for (size_t step = DOT_TOKENS / form.scales; step > 0; step = step > 1) {
+        ROLLED for (; left >= step; left -= step) {
+            add_part((dot_tile){form, step, DOT_VECTORS, NULL, false}, w, NULL, x, sums, PANEL_VECTORS);
+            x += step * token_size(form), sums += step * PANEL_VECTORS;
+        }
+    }
+}
+
+/* For an even number of strips, of one vector each. */
+INLINE void multiply_held_codes(const format *f, decoder *decode, slice_product p, prefetcher *ahead) {
+    const size_t parts = f->block_length / PART, stride = p.weights.stride;
+    prefetcher lines = *ahead;
+    ROLLED for (size_t strip = 0; strip < p.weights.strips; strip += DOT_VECTORS) {
+        const uint8_t *x = p.input;
+        ROLLED for (size_t i = 0; i < p.weights.depth / PART; i++, x += input_size(dot_form_of(f))) {
+            const uint8_t *block = p.weights.data + strip * stride + i / parts * STRIP * f->packed_bytes;
+            prefetch_for(&lines, DOT_VECTORS * LANES * PART * (p.tokens + DECODING_WORK));
+            decoded_part w[DOT_VECTORS];
+            UNROLLED for (size_t v = 0; v < DOT_VECTORS; v++) {
+                decode_part(f, decode, (packed_part){block + v * stride, 0, i % parts, (unsigned)i % f->period}, &w[v]);
+            }
+            pass_tokens(dot_form_of(f), w, x, p.tokens, (vf *)p.sums + strip);
+        }
+    }
+    keep_progress(ahead, &lines);
+}
+
+INLINE void multiply_few_tokens(const format *f, decoder *decode, const slice_product *p,
+                                prefetcher *ahead) {
+    if (!HOLDS_CODES || p->tokens == 1)
+        multiply_by_vector(f, decode, p, ahead);
+    else if (p->weights.strips % DOT_VECTORS == 0)
+        multiply_held_codes(f, decode, *p, ahead);
+    else
+        multiply_many_tokens(p, ahead);
+}
+
+/* For one token and a strip of the caller's rows, over any depth, where a block is one
  * part. Each is packed and used at once, so it too stays in registers. */
 INLINE void multiply_in_place(const format *f, packer *pack, decoder *decode, strip_source source,
                               const void *input, float *to, prefetcher *ahead) {

@@ -56,6 +56,13 @@ static inline size_t input_part_bytes(const format *weights) {
     return input_size(dot_form_of(weights));
 }
 
+/* The inputs for a type with a minimum have no centring. */
+static inline bool share_inputs(const format *f, const format *g) {
+    const dot_form a = dot_form_of(f), b = dot_form_of(g);
+    return a.scales == b.scales && a.has_minimum == b.has_minimum &&
+           (a.has_minimum || (a.run == b.run && f->centre == g->centre));
+}
+
 enum { PART_VECTORS = PART / LANES };
 
 /* Gives the scale, and the rounded inputs both as bytes and as one to a lane. */
