@@ -111,6 +111,10 @@ static inline format format_of(swiglu_type type) { return *swiglu_find_format(ty
 
 static inline bool is_quantised(const format *f) { return f->scale_length != 0; }
 
+static inline bool has_codebook(const format *f) {
+    return f->table && f->table != fp4_codes && f->table != iq4_codes;
+}
+
 /* Block lengths are powers of two, so a shift divides. */
 static inline size_t blocks_in(const format *f, size_t columns) {
     return columns >> __builtin_ctzll(f->block_length);

@@ -22,8 +22,7 @@ typedef struct packed_part {
     const uint8_t *block;
     size_t lane;
     size_t part;
-    unsigned
-        phase; /* part % period. Where it is a literal, so are the shifts that follow from it */
+    unsigned phase; /* part % period. It is a literal, and so are the shifts that follow from it */
 } packed_part;
 
 /* A type with a scale for each 16 weights fills the second scale and minimum too. The codes lie in

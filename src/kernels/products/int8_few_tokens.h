@@ -47,12 +47,13 @@ INLINE const uint8_t *add_block(const format *f, decoder *decode, const uint8_t 
 }
 
 INLINE void multiply_by_vector(const format *f, decoder *decode, const slice_product *p,
-                                prefetcher *ahead) {
+                               prefetcher *ahead) {
     prefetcher lines = *ahead;
     ROLLED for (size_t row = 0; row < p->weights.strips * STRIP; row += LANES) {
         const uint8_t *block = p->weights.data + row / STRIP * p->weights.stride;
         const uint8_t *x = p->input;
-        few_sums sums = {v_load(p->sums + row), p->sums + PANEL + row, HOLDS_CODES ? 0 : p->tokens - 1};
+        few_sums sums = {v_load(p->sums + row), p->sums + PANEL + row,
+                         HOLDS_CODES ? 0 : p->tokens - 1};
         ROLLED for (size_t left = blocks_in(f, p->weights.depth); left > 0; left--) {
             x = add_block(f, decode, block, row % STRIP, x, &sums, &lines);
             block += STRIP * f->packed_bytes;
@@ -67,25 +68,39 @@ INLINE void pass_tokens(dot_form form, const decoded_part *w, const uint8_t *x, 
                         vf *sums) {
     UNROLLED for (size_t step = DOT_TOKENS / form.scales; step > 0; step = step > 1) {
         ROLLED for (; left >= step; left -= step) {
-            add_part((dot_tile){form, step, DOT_VECTORS, NULL, false}, w, NULL, x, sums, PANEL_VECTORS);
+            add_part((dot_tile){form, step, DOT_VECTORS, NULL, false}, w, NULL, x, sums,
+                     PANEL_VECTORS);
             x += step * token_size(form), sums += step * PANEL_VECTORS;
         }
     }
 }
 
+/* Each phase has its own copy of the decoder, and they share what follows. */
+INLINE void decode_vectors(const format *f, decoder *decode, const uint8_t *block, size_t stride,
+                           size_t part, decoded_part w[DOT_VECTORS]) {
+    UNROLLED for (unsigned phase = 0; phase < f->period; phase++) {
+        if (phase + 1 < f->period && phase != part % f->period) continue;
+        UNROLLED for (size_t v = 0; v < DOT_VECTORS; v++) {
+            decode_part(f, decode, (packed_part){block + v * stride, 0, part, phase}, &w[v]);
+        }
+        return;
+    }
+}
+
 /* For an even number of strips, of one vector each. */
-INLINE void multiply_held_codes(const format *f, decoder *decode, slice_product p, prefetcher *ahead) {
+INLINE void multiply_held_codes(const format *f, decoder *decode, slice_product p,
+                                prefetcher *ahead) {
     const size_t parts = f->block_length / PART, stride = p.weights.stride;
     prefetcher lines = *ahead;
     ROLLED for (size_t strip = 0; strip < p.weights.strips; strip += DOT_VECTORS) {
         const uint8_t *x = p.input;
-        ROLLED for (size_t i = 0; i < p.weights.depth / PART; i++, x += input_size(dot_form_of(f))) {
-            const uint8_t *block = p.weights.data + strip * stride + i / parts * STRIP * f->packed_bytes;
+        ROLLED for (size_t i = 0; i < p.weights.depth / PART;
+                    i++, x += input_size(dot_form_of(f))) {
+            const uint8_t *block =
+                p.weights.data + strip * stride + i / parts * STRIP * f->packed_bytes;
             prefetch_for(&lines, DOT_VECTORS * LANES * PART * (p.tokens + DECODING_WORK));
             decoded_part w[DOT_VECTORS];
-            UNROLLED for (size_t v = 0; v < DOT_VECTORS; v++) {
-                decode_part(f, decode, (packed_part){block + v * stride, 0, i % parts, (unsigned)i % f->period}, &w[v]);
-            }
+            decode_vectors(f, decode, block, stride, i % parts, w);
             pass_tokens(dot_form_of(f), w, x, p.tokens, (vf *)p.sums + strip);
         }
     }
@@ -94,10 +109,12 @@ INLINE void multiply_held_codes(const format *f, decoder *decode, slice_product 
 
 INLINE void multiply_few_tokens(const format *f, decoder *decode, const slice_product *p,
                                 prefetcher *ahead) {
-    if (!HOLDS_CODES || p->tokens == 1)
-        multiply_by_vector(f, decode, p, ahead);
-    else if (p->weights.strips % DOT_VECTORS == 0)
+    /* Where decoding is the larger cost, two vectors at once gain nothing. */
+    const bool decodes_quickly = !has_codebook(f) && f->period <= 4;
+    if (HOLDS_CODES && decodes_quickly && p->weights.strips % DOT_VECTORS == 0)
         multiply_held_codes(f, decode, *p, ahead);
+    else if (!HOLDS_CODES || p->tokens == 1)
+        multiply_by_vector(f, decode, p, ahead);
     else
         multiply_many_tokens(p, ahead);
 }
