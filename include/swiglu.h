@@ -466,7 +466,8 @@ typedef struct swiglu_layer_desc {
     swiglu_matrix gate, up, down; /* in any mix of types */
 
     /* false: borrow. The layer reads your arrays at every run, so they must outlive it.
-     * true: copy everything, once, into a faster layout. Your arrays may then be freed. */
+     * true: copy everything, once, into a faster layout. Your arrays may then be freed. A float
+     * matrix whose values are all bf16 usually takes about 12 bits a weight, with no loss. */
     bool pack;
 
     /* Round the input of each quantised matrix to 8 bits, 32 values to a scale: faster, and less
@@ -495,7 +496,8 @@ typedef struct swiglu_layer_desc {
     bool fast;
 } swiglu_layer_desc;
 
-/* How much memory the layer takes, be it yours or the library's. */
+/* How much memory the layer takes, be it yours or the library's. If its floats pack into 12 bits,
+ * the end of that memory is left untouched. */
 swiglu_status swiglu_layer_bytes(const swiglu_config *config, const swiglu_layer_desc *desc,
                                  size_t *bytes);
 swiglu_status swiglu_layer_create(const swiglu_config *config, const swiglu_layer_desc *desc,

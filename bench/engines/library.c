@@ -70,7 +70,8 @@ static void *load_on(const struct build *build, const struct engine *engine,
     require(status);
 
     if (engine->packs)
-        packing->resident_bytes = resident_bytes(build, &workload->config, desc, bytes) * workload->experts;
+        packing->resident_bytes =
+            resident_bytes(build, &workload->config, desc, bytes) * workload->experts;
 
     struct state *state = allocate(1, sizeof *state);
     state->build = build;

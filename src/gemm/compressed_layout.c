@@ -50,11 +50,12 @@ static size_t expand_in_registers(const panel_product *p, panel_scratch *scratch
     if (now->rows < PANEL || p->tokens >= own->expand_from_tokens) return 0;
     prefetcher ahead =
         swiglu_follow_strips(&(panel_walk){.product = p, .work_per_weight = p->tokens}, STRIPS);
-    slice_product slice = {.weights = {.stride = now->matrix->view.row_stride_bytes, .strips = STRIPS},
-                           .tokens = p->tokens,
-                           .sums = p->sums,
-                           .sums_stride = p->sums_stride,
-                           .scratch = scratch->packed};
+    slice_product slice = {
+        .weights = {.stride = now->matrix->view.row_stride_bytes, .strips = STRIPS},
+        .tokens = p->tokens,
+        .sums = p->sums,
+        .sums_stride = p->sums_stride,
+        .scratch = scratch->packed};
     for (size_t offset = 0; offset < now->depth; offset += SLICE, slice.add = true) {
         for (size_t strip = 0; strip < STRIPS; strip++)
             expand_patched_groups(compressed_at(now, strip, offset), plain_strip(scratch, strip));

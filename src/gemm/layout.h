@@ -21,7 +21,7 @@ typedef struct layout {
     size_t (*shortcut)(const panel_product *product, panel_scratch *scratch);
     /* For a layout of whole strips: what the first `depth` columns of one take. */
     size_t (*strip_bytes)(size_t depth);
-    size_t work_per_weight;
+    size_t work_per_weight; /* of read_slice itself */
 } layout;
 
 /* The caller's rows or columns, our packed strips, and those in 12 bits a weight. */
@@ -45,8 +45,7 @@ strip_source swiglu_source_at(const operand *matrix, size_t row, size_t column, 
 void swiglu_pack_slice(const operand *matrix, size_t row, size_t column, size_t depth, uint8_t *to,
                        prefetcher *ahead);
 
-/* As swiglu_pack_operand, if the values allow it. If not, it gives 0 and leaves the matrix alone.
- */
+/* As swiglu_pack_operand, if the values allow it. If not, gives 0 and leaves the matrix alone. */
 size_t swiglu_compress_operand(operand *matrix, uint8_t *to, const team *workers);
 
 /* About a huge page, so that threads fault on different ones as they pack. */

@@ -115,8 +115,7 @@ typedef struct type_kernels {
     size_t expand_from_tokens;
 } type_kernels;
 
-/* Products with int8 inputs, whose form depends on the weights' format and on the dot instruction.
- */
+/* Products with int8 inputs, whose form depends on the weights and on the dot instruction. */
 typedef struct int8_kernels {
     size_t (*part_bytes)(const format *weights); /* of one token's PART inputs */
     bool (*share_inputs)(const format *a, const format *b);

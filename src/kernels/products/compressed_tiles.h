@@ -88,7 +88,8 @@ INLINE void compressed_tile(tile_size size, const slice_product *p, size_t token
     store_tile(size, COMPRESSED_VECTORS, sums[0], p, token, row);
 }
 
-INLINE void compressed_tiles(size_t tokens, const slice_product *p, size_t token, prefetcher *lines) {
+INLINE void compressed_tiles(size_t tokens, const slice_product *p, size_t token,
+                             prefetcher *lines) {
     if (tokens > COMPRESSED_TILE_TOKENS) return;
     const size_t vectors =
         (tokens + 2) * COMPRESSED_VECTORS <= ACCUMULATORS ? COMPRESSED_VECTORS : 2;

@@ -32,8 +32,8 @@ INLINE void int8_tile(dot_tile tile, const slice_product *p, size_t first, size_
     ROLLED for (size_t left = p->weights.depth / PART; left > 0; left--) {
         prefetch_for(lines, tile.tokens * tile.vectors * LANES * PART);
         if (!keeps) __asm__ volatile("" : "+r"(sums)); /* or they are loaded early, and spilled */
-        __asm__("" : "+r"(x)); /* or GCC keeps a pointer for each of its fields */
-        if (!paired) __builtin_unreachable();          /* so that wide_dots has one form */
+        __asm__("" : "+r"(x));                /* or GCC keeps a pointer for each of its fields */
+        if (!paired) __builtin_unreachable(); /* so that wide_dots has one form */
         add_part(tile, w, paired, x, keeps ? own[0] : (vf *)sums,
                  keeps ? DOT_VECTORS : PANEL_VECTORS);
         w += step, paired += step, x += input_size(tile.form);
