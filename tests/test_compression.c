@@ -40,7 +40,8 @@ static swiglu_linear *pack(swiglu_linear_desc desc, double *bits) {
     swiglu_linear *linear = create_linear(&desc);
     size_t end = desc.memory_bytes;
     while (memory[end - 1] == 0xFF) end--;
-    *bits = 8.0 * (double)end / (double)((desc.d_out + 15) / 16 * 16 * desc.d_in);
+    const size_t padded_rows = (desc.d_out + 15) / 16 * 16;
+    *bits = 8.0 * (double)end / (double)(padded_rows * desc.d_in);
     return linear;
 }
 

@@ -107,11 +107,12 @@ INLINE void multiply_held_codes(const format *f, decoder *decode, slice_product 
     keep_progress(ahead, &lines);
 }
 
+/* Where decoding is the larger cost, two vectors at once gain nothing. */
+INLINE bool decodes_quickly(const format *f) { return !has_codebook(f) && f->period <= 4; }
+
 INLINE void multiply_few_tokens(const format *f, decoder *decode, const slice_product *p,
                                 prefetcher *ahead) {
-    /* Where decoding is the larger cost, two vectors at once gain nothing. */
-    const bool decodes_quickly = !has_codebook(f) && f->period <= 4;
-    if (HOLDS_CODES && decodes_quickly && p->weights.strips % DOT_VECTORS == 0)
+    if (HOLDS_CODES && decodes_quickly(f) && p->weights.strips % DOT_VECTORS == 0)
         multiply_held_codes(f, decode, *p, ahead);
     else if (!HOLDS_CODES || p->tokens == 1)
         multiply_by_vector(f, decode, p, ahead);
