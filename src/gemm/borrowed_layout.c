@@ -109,7 +109,7 @@ static void multiply_strip(const panel *now, const panel *next, input in, float 
         source.depth = slice.weights.depth = min_size(STEP, now->depth - column);
         slice.input = input_at(matrix, in, 0, column);
         kernels_for(f)->pack(&source, scratch->packed, &ahead);
-        int8->few_tokens[f->index](&slice, &ahead);
+        int8->multiply[f->index](&slice, &ahead);
     }
 }
 

@@ -7,9 +7,7 @@ static bool is_widened(const operand *matrix, size_t tokens) {
 static multiply_fn *kernel_for(const operand *matrix, size_t tokens) {
     if (is_widened(matrix, tokens)) return kernels_for(&format_F32)->multiply;
     if (matrix->input != INT8_INPUT) return float_kernels_for(matrix)->multiply;
-    const int8_kernels *int8 = swiglu_active_isa()->int8;
-    return tokens < int8->many_from_tokens ? int8->few_tokens[matrix->format.index]
-                                           : int8->many_tokens;
+    return swiglu_active_isa()->int8->multiply[matrix->format.index];
 }
 
 static size_t work_per_weight(const operand *matrix, size_t tokens) {

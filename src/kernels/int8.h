@@ -4,11 +4,10 @@
 
 #include "kernels/decoders/all.h"
 #include "kernels/products/int8_few_tokens.h"
-#include "kernels/products/int8_tiles.h"
 
-#define FEW_TOKENS_OF(name)                                                                        \
-    static inline void few_tokens_##name(const slice_product *product, prefetcher *ahead) {        \
-        multiply_few_tokens(&format_##name, decode_##name, product, ahead);                        \
+#define INT8_KERNELS_OF(name)                                                                      \
+    static inline void int8_##name(const slice_product *product, prefetcher *ahead) {              \
+        multiply_int8(&format_##name, decode_##name, product, ahead);                              \
     }                                                                                              \
     static inline void in_place_##name(const strip_source *source, const void *input, float *sums, \
                                        prefetcher *ahead) {                                        \
@@ -16,18 +15,16 @@
                           ahead);                                                                  \
     }
 
-QUANTISED_TYPES(FEW_TOKENS_OF)
+QUANTISED_TYPES(INT8_KERNELS_OF)
 
-#define FEW_TOKENS_ENTRY(name) [INDEX_##name] = IF_KEPT(name, few_tokens_##name),
+#define INT8_ENTRY(name) [INDEX_##name] = IF_KEPT(name, int8_##name),
 
 #define IN_PLACE_ENTRY(name) [INDEX_##name] = IF_KEPT(name, in_place_##name),
 
 #define INT8_TABLE                                                                                 \
     {                                                                                              \
         .part_bytes = input_part_bytes, .share_inputs = share_inputs, .round = round_to_int8,      \
-        .many_tokens = multiply_many_tokens, .many_from_tokens = MANY_FROM_TOKENS,                 \
-        .few_tokens = {QUANTISED_TYPES(FEW_TOKENS_ENTRY)},                                         \
-        .in_place = {ONE_PART_TYPES(IN_PLACE_ENTRY)},                                              \
+        .multiply = {QUANTISED_TYPES(INT8_ENTRY)}, .in_place = {ONE_PART_TYPES(IN_PLACE_ENTRY)},   \
     }
 
 #endif

@@ -121,9 +121,7 @@ typedef struct int8_kernels {
     bool (*share_inputs)(const format *a, const format *b);
     /* Rounds rows of whole parts into to[row][SLICE / PART]. Ignores rows->to. */
     void (*round)(const format *weights, const row_copy *rows, void *to);
-    multiply_fn *many_tokens;
-    size_t many_from_tokens; /* fewer go to the type's own kernel */
-    multiply_fn *few_tokens[TYPE_COUNT];
+    multiply_fn *multiply[TYPE_COUNT];
     /* sums[row] = a strip of the caller's rows . the only token. For types with short blocks. */
     void (*in_place[TYPE_COUNT])(const strip_source *source, const void *input, float *sums,
                                  prefetcher *ahead);

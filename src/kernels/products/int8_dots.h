@@ -113,18 +113,26 @@ INLINE void wide_dots(dot_tile tile, const decoded_part *w, const paired_part *p
     }
 }
 
-/* For one token and one vector of wide codes that come from a table, it is cheaper to look up each
- * code's two nibbles, whose products fit 16 bits. */
-INLINE vi nibble_dot(const uint8_t *table, const decoded_part *w, const byte_inputs *x) {
-    const vu codes = v_load_table(table);
-    vi low = {0}, high = {0};
+/* For one vector of wide codes that come from a table, it is cheaper to look up each code's two
+ * nibbles, whose products fit 16 bits. */
+INLINE void nibble_dots(dot_tile tile, const decoded_part *w, const uint8_t *inputs,
+                        vi dots[][DOT_VECTORS]) {
+    const vu codes = v_load_table(tile.table);
+    vi low[DOT_TOKENS] = {{0}}, high[DOT_TOKENS] = {{0}};
     UNROLLED for (size_t quad = 0; quad < QUADS; quad++) {
-        const vu inputs = v_splat_from(x->values + 4 * quad);
-        low = v_dot_bytes(low, v_lookup(low_nibbles(codes), w->codes[quad]), inputs);
-        high = v_dot_bytes(high, v_lookup(low_nibbles(codes >> 4), w->codes[quad]), inputs);
+        UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
+            const byte_inputs *x = inputs_of(tile, inputs, t);
+            const vu values = v_splat_from(x->values + 4 * quad);
+            low[t] = v_dot_bytes(low[t], v_lookup(low_nibbles(codes), w->codes[quad]), values);
+            high[t] =
+                v_dot_bytes(high[t], v_lookup(low_nibbles(codes >> 4), w->codes[quad]), values);
+        }
     }
-    return v_dot_halves(v_add_halves(low) + x->head.centring[0], (vu)high,
-                        v_splat_bits(0x00100010));
+    UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
+        const input_head *x = inputs_of(tile, inputs, t);
+        dots[t][0] = v_dot_halves(v_add_halves(low[t]) + x->centring[0], (vu)high[t],
+                                  v_splat_bits(0x00100010));
+    }
 }
 
 INLINE void add_to_sums(dot_tile tile, const decoded_part *w, const uint8_t *inputs,
@@ -151,7 +159,7 @@ INLINE void add_part(dot_tile tile, const decoded_part *w, const paired_part *pa
     UNROLLED for (size_t half = 0; half < tile.form.scales; half++) {
         vi dots[DOT_TOKENS][DOT_VECTORS];
         if (tile.table)
-            dots[0][0] = nibble_dot(tile.table, w, (const void *)inputs);
+            nibble_dots(tile, w, inputs, dots);
         else if (tile.form.run)
             byte_dots(tile, half, w, inputs, dots);
         else

@@ -5,12 +5,9 @@
 
 #include "kernels/products/int8_tiles.h"
 
-enum {
-    /* With 512-bit dots, storing the codes takes as long as two tokens' products. There, a tile's
-     * codes wait in registers while the tokens go by. */
-    HOLDS_CODES = LANES == 16 && !DOT_IN_16_BITS,
-    MANY_FROM_TOKENS = HOLDS_CODES ? 128 : 4
-};
+/* With 512-bit dots, storing the codes takes as long as two tokens' products. There, a tile's codes
+ * wait in registers while the tokens go by. */
+enum { HOLDS_CODES = LANES == 16 && !DOT_IN_16_BITS, HELD_TOKENS = 127 };
 
 /* LANES rows' sums. The first token's stay in a register, and the others' in the product's own. */
 typedef struct few_sums {
@@ -19,11 +16,25 @@ typedef struct few_sums {
     size_t other_tokens;
 } few_sums;
 
+/* Takes tokens past one part: in whole tiles, and then one by one. */
+INLINE void pass_tokens(dot_tile tile, const decoded_part *w, const uint8_t *x, size_t left,
+                        vf *sums) {
+    UNROLLED for (size_t step = tile.tokens; step > 0; step = step > 1) {
+        tile.tokens = step;
+        ROLLED for (; left >= step; left -= step) {
+            add_part(tile, w, NULL, x, sums, PANEL_VECTORS);
+            x += step * token_size(tile.form), sums += step * PANEL_VECTORS;
+        }
+    }
+}
+
 /* Adds one block of LANES rows to their sums, and gives the first token's inputs for the next. */
 INLINE const uint8_t *add_block(const format *f, decoder *decode, const uint8_t *block, size_t lane,
                                 const uint8_t *x, few_sums *sums, prefetcher *lines) {
     const dot_tile tile = {dot_form_of(f), 1, 1, dot_form_of(f).run || DOT_SIGNED ? NULL : f->table,
                            false};
+    /* Wide codes do not fit the registers, so several tokens share each load of them. */
+    const dot_tile others = {tile.form, tile.form.run ? 1 : 3, 1, tile.table, false};
     const size_t work = PART * LANES * (1 + sums->other_tokens + DECODING_WORK);
     ROLLED for (size_t first = 0; first < f->block_length / PART; first += f->period) {
         UNROLLED for (unsigned phase = 0; phase < f->period; phase++) {
@@ -35,11 +46,8 @@ INLINE const uint8_t *add_block(const format *f, decoder *decode, const uint8_t 
             else
                 decode_part(f, decode, at, &w);
             add_part(tile, &w, NULL, x, &sums->first, 0);
-            const uint8_t *other = x;
-            vf *sum = (vf *)sums->others;
-            ROLLED for (size_t left = sums->other_tokens; left > 0; left--, sum += PANEL_VECTORS) {
-                add_part(tile, &w, NULL, other += token_size(tile.form), sum, 0);
-            }
+            pass_tokens(others, &w, x + token_size(tile.form), sums->other_tokens,
+                        (vf *)sums->others);
             x += input_size(tile.form);
         }
     }
@@ -63,18 +71,6 @@ INLINE void multiply_by_vector(const format *f, decoder *decode, const slice_pro
     keep_progress(ahead, &lines);
 }
 
-/* Takes every token past one part of DOT_VECTORS vectors. */
-INLINE void pass_tokens(dot_form form, const decoded_part *w, const uint8_t *x, size_t left,
-                        vf *sums) {
-    UNROLLED for (size_t step = DOT_TOKENS / form.scales; step > 0; step = step > 1) {
-        ROLLED for (; left >= step; left -= step) {
-            add_part((dot_tile){form, step, DOT_VECTORS, NULL, false}, w, NULL, x, sums,
-                     PANEL_VECTORS);
-            x += step * token_size(form), sums += step * PANEL_VECTORS;
-        }
-    }
-}
-
 /* Each phase has its own copy of the decoder, and they share what follows. */
 INLINE void decode_vectors(const format *f, decoder *decode, const uint8_t *block, size_t stride,
                            size_t part, decoded_part w[DOT_VECTORS]) {
@@ -91,6 +87,8 @@ INLINE void decode_vectors(const format *f, decoder *decode, const uint8_t *bloc
 INLINE void multiply_held_codes(const format *f, decoder *decode, slice_product p,
                                 prefetcher *ahead) {
     const size_t parts = f->block_length / PART, stride = p.weights.stride;
+    const dot_tile tile = {dot_form_of(f), DOT_TOKENS / dot_form_of(f).scales, DOT_VECTORS, NULL,
+                           false};
     prefetcher lines = *ahead;
     ROLLED for (size_t strip = 0; strip < p.weights.strips; strip += DOT_VECTORS) {
         const uint8_t *x = p.input;
@@ -101,7 +99,7 @@ INLINE void multiply_held_codes(const format *f, decoder *decode, slice_product 
             prefetch_for(&lines, DOT_VECTORS * LANES * PART * (p.tokens + DECODING_WORK));
             decoded_part w[DOT_VECTORS];
             decode_vectors(f, decode, block, stride, i % parts, w);
-            pass_tokens(dot_form_of(f), w, x, p.tokens, (vf *)p.sums + strip);
+            pass_tokens(tile, w, x, p.tokens, (vf *)p.sums + strip);
         }
     }
     keep_progress(ahead, &lines);
@@ -110,11 +108,17 @@ INLINE void multiply_held_codes(const format *f, decoder *decode, slice_product 
 /* Where decoding is the larger cost, two vectors at once gain nothing. */
 INLINE bool decodes_quickly(const format *f) { return !has_codebook(f) && f->period <= 4; }
 
-INLINE void multiply_few_tokens(const format *f, decoder *decode, const slice_product *p,
-                                prefetcher *ahead) {
-    if (HOLDS_CODES && decodes_quickly(f) && p->weights.strips % DOT_VECTORS == 0)
+/* Wide codes cost the most to store, so they stay in registers for more tokens. */
+INLINE size_t most_by_vector(const format *f) {
+    return HOLDS_CODES ? 1 : dot_form_of(f).run ? 3 : 7;
+}
+
+INLINE void multiply_int8(const format *f, decoder *decode, const slice_product *p,
+                          prefetcher *ahead) {
+    if (HOLDS_CODES && decodes_quickly(f) && p->tokens <= HELD_TOKENS &&
+        p->weights.strips % DOT_VECTORS == 0)
         multiply_held_codes(f, decode, *p, ahead);
-    else if (!HOLDS_CODES || p->tokens == 1)
+    else if (p->tokens <= most_by_vector(f))
         multiply_by_vector(f, decode, p, ahead);
     else
         multiply_many_tokens(p, ahead);

@@ -69,9 +69,7 @@ INLINE void pass_strips(dot_form form, size_t strips, const slice_product *p, si
     }
     for (size_t i = 0; !form.run && i < parts * step; i++)
         pair_codes(&scratch->decoded[i], &scratch->paired[i]);
-    /* A second scale or a second run holds more registers for each token. */
-    dot_tile tile = {form, form.run % QUADS && ACCUMULATORS <= 16 ? DOT_TOKENS / 2 : DOT_TOKENS,
-                     min_size(DOT_VECTORS, step), NULL, STARTS_FROM_ROUNDER};
+    dot_tile tile = {form, DOT_TOKENS, min_size(DOT_VECTORS, step), NULL, STARTS_FROM_ROUNDER};
     prefetcher lines = *ahead;
     const size_t token = int8_tiles(tile, p, strips, strip, 0, &lines);
     tile.tokens = 1;
@@ -110,7 +108,8 @@ INLINE void run_if_form_is(dot_form form, const slice_product *p, prefetcher *li
 }
 
 /* These are all the forms that the types have. Wide inputs come with one scale and no minimum. */
-static inline void multiply_many_tokens(const slice_product *product, prefetcher *ahead) {
+__attribute__((noinline, unused)) static void multiply_many_tokens(const slice_product *product,
+                                                                   prefetcher *ahead) {
     const slice_product p = *product;
     run_if_form_is((dot_form){1, false, 8}, &p, ahead);
     run_if_form_is((dot_form){2, false, 4}, &p, ahead);
