@@ -70,6 +70,12 @@ void *take_from_slab(size_t bytes, slab **source) {
     return taken;
 }
 
+void return_to_slab(slab *source, const char *start, const char *end) {
+    pthread_mutex_lock(&slab_lock);
+    if (end == (char *)source + source->used) source->used -= (size_t)(end - start);
+    pthread_mutex_unlock(&slab_lock);
+}
+
 void leave_slab(slab *source) {
     if (!source) return;
     pthread_mutex_lock(&slab_lock);

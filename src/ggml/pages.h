@@ -16,6 +16,8 @@ bool is_mapped_file(const void *start, size_t bytes);
 /* Packed matrices are cut from shared slabs, as most are too small to fill huge pages alone. */
 typedef struct slab slab;
 void *take_from_slab(size_t bytes, slab **source);
+/* Gives back the end of what was taken, unless more has been taken since. */
+void return_to_slab(slab *source, const char *start, const char *end);
 void leave_slab(slab *source); /* null is fine */
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "infer/footprint.h"
 #include "messages.h"
 #include "pages.h"
 
@@ -89,32 +90,37 @@ swiglu_matrix matrix_at(const matrices *all, size_t index, size_t piece) {
                            .row_stride_bytes = t->ne[1] > 1 ? t->nb[1] : 0};
 }
 
-/* Every piece of every matrix of a tensor has the same room in `memory`. */
+/* Every piece of every matrix of a tensor has the same room in `memory`. Compressed pieces take
+ * less, so each share's lie end to end: a gap smaller than a huge page would stay resident. */
 typedef struct packing {
     const matrices *original;
     swiglu_linear_desc common;
-    char *memory;
+    char *memory, *end; /* `end` follows the last piece */
     size_t room, count, shares;
     swiglu_linear **packed;
     bool drops_original;
 } packing;
 
 static void pack_share(void *arg, size_t share) {
-    const packing *job = arg;
+    packing *job = arg;
     const matrices *original = job->original;
+    const size_t first = job->count * share / job->shares;
     const size_t end = job->count * (share + 1) / job->shares;
-    for (size_t i = job->count * share / job->shares; i < end; i++) {
+    char *next = job->memory + first * job->room;
+    for (size_t i = first; i < end; i++) {
         swiglu_linear_desc desc = job->common;
         desc.d_out = rows_in_piece(original, i % original->pieces);
         desc.weight = matrix_at(original, i / original->pieces, i % original->pieces);
-        desc.memory = job->memory + i * job->room;
+        desc.memory = next;
         desc.memory_bytes = job->room;
         /* The size query has accepted this description, and nothing is allocated. */
         if (swiglu_linear_create(&desc, &job->packed[i]) != SWIGLU_OK)
             GGML_ABORT("swiglu: %s", swiglu_last_error());
+        next += swiglu_linear_footprint(job->packed[i]);
         if (job->drops_original)
             drop_pages((void *)desc.weight.data, desc.d_out * original->tensor->nb[1]);
     }
+    if (share + 1 == job->shares) job->end = next;
 }
 
 /* Without memory for it, the tensor stays as it is. */
@@ -147,6 +153,7 @@ static void pack(weight *w, const matrices *original, bool drops_original, worke
         job.common.pool = team;
         pack_share(&job, 0);
     }
+    return_to_slab(w->home, job.end, job.memory + job.count * job.room);
     if (drops_original) drop_pages(t->data, ggml.nbytes(t));
 }
 

@@ -1,6 +1,8 @@
 /* Making and destroying layers. */
 #include "infer/layer.h"
 
+#include "infer/footprint.h"
+
 static void keep_floats(arena *home, const float **values, size_t count, size_t stride) {
     if (!*values) return;
     float *copy = take(home, saturating_product(count, sizeof *copy));
@@ -88,6 +90,10 @@ swiglu_status swiglu_linear_create(const swiglu_linear_desc *desc, swiglu_linear
     TRY(create_described(&described, &as_layer, &arrays, &layer));
     *linear = (swiglu_linear *)layer;
     return SWIGLU_OK;
+}
+
+size_t swiglu_linear_footprint(const swiglu_linear *linear) {
+    return arena_bytes(&linear->layer.home);
 }
 
 void swiglu_linear_destroy(swiglu_linear *linear) { swiglu_layer_destroy((swiglu_layer *)linear); }

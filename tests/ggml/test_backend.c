@@ -122,6 +122,7 @@ static const model_case cases[] = {
     {DESIGN("dense", Q4_K, Q6_K, SWIGLU, 100), 2, 1, 1, 0},
     {DESIGN("experts", Q4_K, Q6_K, SWIGLU, 100, .experts = 8, .used = 3), 3, 1, 0, 1},
     {DESIGN("one expert", Q2_K, Q3_K, SWIGLU, 100, .experts = 4, .used = 1), 3, 1, 0, 1},
+    {DESIGN("compressed experts", BF16, BF16, SWIGLU, 100, .experts = 8, .used = 3), 3, 1, 0, 1},
     {DESIGN("tanh GELU", Q8_0, Q8_0, GEGLU, 100), 2, 1, 1, 0},
     {DESIGN("erf GELU", BF16, BF16, GEGLU_ERF, 100), 2, 1, 1, 0},
     {DESIGN("ReLU", F16, F16, REGLU, 100), 2, 1, 1, 0},
@@ -154,24 +155,39 @@ static bool middle_is_resident(const struct ggml_tensor *t) {
     return state & 1;
 }
 
-static long mapped_pages(void) {
-    char text[100];
+typedef struct process_size {
+    long mapped, resident;
+} process_size;
+
+static process_size size_in_bytes(void) {
+    char text[100], *rest;
     FILE *file = fopen("/proc/self/statm", "r");
     CHECK(file && fgets(text, sizeof text, file) && fclose(file) == 0);
-    return strtol(text, NULL, 10);
+    const long page = sysconf(_SC_PAGESIZE), mapped = strtol(text, &rest, 10);
+    return (process_size){mapped * page, strtol(rest, NULL, 10) * page};
 }
 
 /* Packed weights lie in slabs of 128 MB, far more than malloc's own ups and downs. */
 static void check_memory(void) {
-    const long before = mapped_pages();
+    const long before = size_in_bytes().mapped;
     model m = load_model(&cases[0].design, ours, COPIED);
     CHECK(middle_is_resident(m.tensors[GATE]));
     free(run_on_ours(&m, 1, 1));
     CHECK(!middle_is_resident(m.tensors[GATE]) && middle_is_resident(m.tensors[EMBEDDINGS]));
-    const long slack = (32 << 20) / sysconf(_SC_PAGESIZE);
-    CHECK(mapped_pages() > before + slack);
+    const long slack = 32 << 20;
+    CHECK(size_in_bytes().mapped > before + slack);
     free_model(&m);
-    CHECK(mapped_pages() < before + slack);
+    CHECK(size_in_bytes().mapped < before + slack);
+}
+
+/* Each matrix is far smaller than a huge page. Compression takes 24% off the 96 MB of them all. */
+static void check_compression_frees_memory(void) {
+    const design d = DESIGN("many experts", BF16, BF16, SWIGLU, 100, .experts = 128, .used = 2);
+    model m = load_model(&d, ours, COPIED);
+    const long before = size_in_bytes().resident;
+    free(run_on_ours(&m, 1, 1));
+    CHECK(size_in_bytes().resident < before - (12 << 20));
+    free_model(&m);
 }
 
 static void check_rewritten_weights(void) {
@@ -250,6 +266,7 @@ int main(void) {
 
     check_threads_are_shared();
     check_memory();
+    check_compression_frees_memory();
     check_unknown_type_is_left();
     check_rewritten_weights();
     check_contexts_at_once();
