@@ -575,6 +575,10 @@ swiglu_status swiglu_linear_workspace_bytes(const swiglu_linear *linear, const s
 swiglu_status swiglu_linear_run(const swiglu_linear *linear, const swiglu_batch *batch);
 void swiglu_linear_destroy(swiglu_linear *linear);
 
+/* How much of the start of its memory a linear layer took: swiglu_linear_bytes, or less if its
+ * weights were compressed. You may use the rest of your `memory` for something else. */
+swiglu_status swiglu_linear_used_bytes(const swiglu_linear *linear, size_t *bytes);
+
 /* Several linear layers on one input, such as Q, K and V. The call equals swiglu_linear_run for
  * each, bit for bit, but normalises and rounds x once, and multiplies in one round of tasks. */
 typedef struct swiglu_linears {

@@ -36,10 +36,15 @@ static swiglu_linear_desc describe(weights w, swiglu_type type) {
 static swiglu_linear *pack(swiglu_linear_desc desc, double *bits) {
     desc.pack = true;
     assert_ok(swiglu_linear_bytes(&desc, &desc.memory_bytes));
-    const uint8_t *memory = desc.memory = guarded(desc.memory_bytes);
+    uint8_t *memory = desc.memory = guarded(desc.memory_bytes);
     swiglu_linear *linear = create_linear(&desc);
-    size_t end = desc.memory_bytes;
+    size_t end = desc.memory_bytes, used = 0;
     while (memory[end - 1] == 0xFF) end--;
+    /* It counts room to align the start and the end, and the rest is ours to overwrite. */
+    assert_ok(swiglu_linear_used_bytes(linear, &used));
+    assert_that(used >= end && used <= end + 3 * (size_t)64 && used <= desc.memory_bytes,
+                "it claims %zu bytes, and wrote %zu", used, end);
+    memset(memory + used, 0x5A, desc.memory_bytes - used);
     const size_t padded_rows = (desc.d_out + 15) / 16 * 16;
     *bits = 8.0 * (double)end / (double)(padded_rows * desc.d_in);
     return linear;

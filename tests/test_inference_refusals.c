@@ -236,6 +236,8 @@ TEST(null_structs) {
     assert_null_refused(swiglu_layer_calibrate(p.layers[0], &p.batch, NULL), "importance");
     assert_null_refused(swiglu_linear_bytes(NULL, p.result), "desc");
     assert_null_refused(swiglu_linear_bytes(&p.linear_desc, NULL), "bytes");
+    assert_null_refused(swiglu_linear_used_bytes(NULL, p.result), "linear");
+    assert_null_refused(swiglu_linear_used_bytes(p.linear, NULL), "bytes");
     assert_null_refused(swiglu_linear_create(NULL, p.result), "desc");
     assert_null_refused(swiglu_linear_workspace_bytes(p.linear, NULL, p.result), "batch");
 }

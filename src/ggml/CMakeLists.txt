@@ -36,7 +36,6 @@ add_library(ggml-swiglu MODULE
   claims.c device.c fusion.c graph.c load.c messages.c pages.c products.c weights.c workers.c)
 set_target_properties(ggml-swiglu PROPERTIES
   C_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_include_directories(ggml-swiglu PRIVATE ..)
 target_include_directories(ggml-swiglu SYSTEM PRIVATE ${ggml}/include ${ggml}/src)
 target_compile_definitions(ggml-swiglu PRIVATE _GNU_SOURCE)
 set_source_files_properties(load.c PROPERTIES COMPILE_DEFINITIONS

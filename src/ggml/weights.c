@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 
-#include "infer/footprint.h"
 #include "messages.h"
 #include "pages.h"
 
@@ -114,9 +113,11 @@ static void pack_share(void *arg, size_t share) {
         desc.memory = next;
         desc.memory_bytes = job->room;
         /* The size query has accepted this description, and nothing is allocated. */
-        if (swiglu_linear_create(&desc, &job->packed[i]) != SWIGLU_OK)
+        size_t used;
+        if (swiglu_linear_create(&desc, &job->packed[i]) != SWIGLU_OK ||
+            swiglu_linear_used_bytes(job->packed[i], &used) != SWIGLU_OK)
             GGML_ABORT("swiglu: %s", swiglu_last_error());
-        next += swiglu_linear_footprint(job->packed[i]);
+        next += used;
         if (job->drops_original)
             drop_pages((void *)desc.weight.data, desc.d_out * original->tensor->nb[1]);
     }

@@ -1,8 +1,6 @@
 /* Making and destroying layers. */
 #include "infer/layer.h"
 
-#include "infer/footprint.h"
-
 static void keep_floats(arena *home, const float **values, size_t count, size_t stride) {
     if (!*values) return;
     float *copy = take(home, saturating_product(count, sizeof *copy));
@@ -92,8 +90,11 @@ swiglu_status swiglu_linear_create(const swiglu_linear_desc *desc, swiglu_linear
     return SWIGLU_OK;
 }
 
-size_t swiglu_linear_footprint(const swiglu_linear *linear) {
-    return arena_bytes(&linear->layer.home);
+swiglu_status swiglu_linear_used_bytes(const swiglu_linear *linear, size_t *bytes) {
+    REQUIRE(linear, "linear");
+    REQUIRE(bytes, "bytes");
+    *bytes = arena_bytes(&linear->layer.home);
+    return SWIGLU_OK;
 }
 
 void swiglu_linear_destroy(swiglu_linear *linear) { swiglu_layer_destroy((swiglu_layer *)linear); }
