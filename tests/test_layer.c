@@ -56,6 +56,17 @@ TEST(every_form_and_activation) {
             }
 }
 
+/* The rows after a panel's last whole strip are multiplied apart, into the same sums. */
+TEST(one_borrowed_int8_token_at_every_height_of_a_last_panel) {
+    for (size_t rows = PANEL_ROWS + 1; rows <= (size_t)2 * PANEL_ROWS; rows++) {
+        layer_case c = uniform_layer(SWIGLU_Q8_0, 64, rows, (layer_mode){.rounds = true});
+        c.config.form = SWIGLU_GATED_UNIT;
+        c.config.d_hidden = rows;
+        c.batch.tokens = 1;
+        check_layer(&c);
+    }
+}
+
 TEST(shapes_across_every_tile_edge) {
     const size_t shapes[][3] = {/* tokens, d_model, d_hidden */
                                 {1, 1, 1},    {2, 1, 17},     {3, 17, 1},    {4, 16, 64},
@@ -235,6 +246,7 @@ TEST(memory_and_workspace_need_no_alignment) {
 int main(void) {
     return RUN_TESTS(CASE(every_type_and_mode), CASE(types_mix_within_a_layer),
                      CASE(groups_of_any_multiple_of_32), CASE(every_form_and_activation),
+                     CASE(one_borrowed_int8_token_at_every_height_of_a_last_panel),
                      CASE(shapes_across_every_tile_edge), CASE(one_call_is_a_whole_residual_block),
                      CASE(a_norm_before_down_is_a_gated_unit_and_a_linear),
                      CASE(fused_rows_are_two_views),

@@ -39,8 +39,9 @@ void swiglu_multiply_slices(const panel_product *product, panel_scratch *scratch
                            .sums_stride = product->sums_stride,
                            .add = product->add,
                            .scratch = scratch->decoded};
-    if (matrix->input == INT8_INPUT)
-        memset(product->sums, 0, product->tokens * PANEL * sizeof(float));
+    /* After a shortcut, the sums start within a panel, so a whole one would end past them. */
+    for (size_t token = 0; matrix->input == INT8_INPUT && token < product->tokens; token++)
+        memset(product->sums + token * PANEL, 0, slice.weights.strips * STRIP * sizeof(float));
     const size_t input_step = input_bytes(matrix, SLICE) * product->in.tokens;
     for (size_t offset = 0;;) {
         slice.weights.depth = round_up(min_size(SLICE, weights->depth - offset), 2);
