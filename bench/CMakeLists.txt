@@ -7,7 +7,7 @@ add_library(bench_core STATIC
 set_target_properties(bench_core PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(bench_core PUBLIC .)
 target_compile_definitions(bench_core PUBLIC _GNU_SOURCE BENCH_HAS_BLAS=$<BOOL:${SWIGLU_BLAS}>)
-target_link_libraries(bench_core PUBLIC common)
+target_link_libraries(bench_core PUBLIC test_basics)
 if(SWIGLU_OPENMP)
   find_package(OpenMP REQUIRED COMPONENTS C)
   target_link_libraries(bench_core PUBLIC OpenMP::OpenMP_C)

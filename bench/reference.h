@@ -2,7 +2,7 @@
 #ifndef BENCH_REFERENCE_H
 #define BENCH_REFERENCE_H
 
-#include "common/formulas.h"
+#include "support/formulas.h"
 
 /* For gated and plain layers with any activation, biases, types and strides. Of `desc` it reads
  * only the three matrices. x and y are dense [tokens, d_model]. */

@@ -2,7 +2,7 @@
 #ifndef BENCH_SUPPORT_H
 #define BENCH_SUPPORT_H
 
-#include "common/splitmix.h"
+#include "support/splitmix.h"
 
 #include <swiglu.h>
 

@@ -1,7 +1,7 @@
 #include "synthetic.h"
 
-#include "common/blocks.h"
 #include "support.h"
+#include "support/blocks.h"
 
 #include <math.h>
 #include <stdlib.h>

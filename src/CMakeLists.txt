@@ -64,7 +64,7 @@ if(SWIGLU_X86_64)
   if(SWIGLU_EMULATE_AVX512)
     target_compile_definitions(swiglu_infer PRIVATE SWIGLU_EMULATE_AVX512)
     set(avx512 -mavx2 -mfma -mf16c -DSWIGLU_COMPACT -Wno-psabi
-        -include ${PROJECT_SOURCE_DIR}/tests/emulate_avx512.h)
+        -include ${PROJECT_SOURCE_DIR}/tests/targets/emulate_avx512.h)
     set(bf16 "")
   endif()
   swiglu_add_isa(avx2 ${avx2})

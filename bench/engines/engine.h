@@ -2,8 +2,8 @@
 #ifndef BENCH_ENGINE_H
 #define BENCH_ENGINE_H
 
-#include "common/blocks.h"
 #include "probes.h"
+#include "support/blocks.h"
 
 #include <swiglu.h>
 

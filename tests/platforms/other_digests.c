@@ -1,5 +1,6 @@
-/* Digests of what tests/digests.c leaves out and a compiler's options could change: the encoders,
- * initial values, borrowed layers and training. The first line names the instruction set. */
+/* Digests of what tests/targets/digests.c leaves out and a compiler's options could change: the
+ * encoders, initial values, borrowed layers and training. The first line names the instruction set.
+ */
 #include "support/cases.h"
 
 enum { D = 256, H = 40, TOKENS = 9 };

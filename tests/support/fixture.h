@@ -1,4 +1,4 @@
-/* Reading tests/fixtures/NAME.bin, piece by piece, into guarded buffers. */
+/* Reading tests/support/fixtures/NAME.bin, piece by piece, into guarded buffers. */
 #ifndef TESTS_FIXTURE_H
 #define TESTS_FIXTURE_H
 

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "common/blocks.h"
-#include "common/splitmix.h"
+#include "blocks.h"
 #include "guard.h"
+#include "splitmix.h"
 
 static uint64_t counter;
 

@@ -2,8 +2,8 @@
 #ifndef TESTS_REFERENCE_H
 #define TESTS_REFERENCE_H
 
-#include "common/formulas.h"
 #include "estimate.h"
+#include "formulas.h"
 
 table reference_activate(const swiglu_activation *activation, table gate);
 table reference_gate(const swiglu_activation *activation, table gate, table up);

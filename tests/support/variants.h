@@ -2,7 +2,7 @@
 #ifndef TESTS_VARIANTS_H
 #define TESTS_VARIANTS_H
 
-#include "common/blocks.h"
+#include "blocks.h"
 
 /* The first PLAIN_ACTIVATIONS have no clamps, and so suit a plain layer. */
 enum { PLAIN_ACTIVATIONS = 7, ACTIVATIONS = 13 };

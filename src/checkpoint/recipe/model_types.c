@@ -2,7 +2,8 @@
 
 #include "text.h"
 
-/* The first that fits counts. tests/models/compare/sweep.py finds the types that need an entry. */
+/* The first that fits counts. tests/checkpoint/compare/sweep.py finds the types that need an
+ * entry. */
 static const model_type types[] = {
     {"gpt_oss", NULL, "gpt-oss", "interleaved", ALWAYS},
     {"minimax_m3_vl_text openai_privacy_filter", NULL, "gpt-oss", "gate-first", ALWAYS},

@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { WASI } from "node:wasi";
 
 const args = process.argv.slice(2);
-const preopens = { "tests/fixtures": "tests/fixtures" };
+const preopens = { "tests/support/fixtures": "tests/support/fixtures" };
 const wasi = new WASI({ version: "preview1", args, env: process.env, preopens });
 const imports = { wasi_snapshot_preview1: wasi.wasiImport };
 const { instance } = await WebAssembly.instantiate(readFileSync(args[0]), imports);

@@ -1,0 +1,18 @@
+swiglu_add_test(base NO_BLAS INTERNAL)
+swiglu_add_test(cgroup NO_BLAS INTERNAL)
+swiglu_add_test(pool NO_BLAS)
+foreach(name threads allocations float_mode far_rows)
+  swiglu_add_test(${name} PER_ISA)
+endforeach()
+target_link_options(test_allocations PRIVATE LINKER:--wrap=posix_memalign,--wrap=free)
+if(NOT CMAKE_C_FLAGS MATCHES "sanitize|coverage|profile") # instrumented frames are larger
+  swiglu_add_test(stack PER_ISA)
+endif()
+
+if(SWIGLU_OPENMP)
+  find_package(OpenMP REQUIRED COMPONENTS C)
+  swiglu_add_test(openmp NO_BLAS INTERNAL LIBRARIES OpenMP::OpenMP_C)
+  target_link_options(test_openmp PRIVATE LINKER:--wrap=swiglu_os_cpu_quota)
+  add_test(NAME openmp.bound COMMAND test_openmp)
+  set_tests_properties(openmp.bound PROPERTIES LABELS library ENVIRONMENT OMP_PROC_BIND=true)
+endif()

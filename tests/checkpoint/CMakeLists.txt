@@ -1,0 +1,11 @@
+if(TARGET swiglu-bench)
+  swiglu_add_test(readers NO_BLAS LIBRARIES swiglu_checkpoint)
+  foreach(test model_layers model_changes model_scales model_files model_report)
+    swiglu_add_test(${test} NO_BLAS SOURCES layer.c LIBRARIES PkgConfig::CJSON)
+    test_runs(${test} BENCH swiglu-bench)
+  endforeach()
+
+  add_executable(run_experts compare/run_experts.c)
+  target_link_libraries(run_experts PRIVATE swiglu_checkpoint)
+  set_target_properties(run_experts PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+endif()

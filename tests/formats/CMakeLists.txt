@@ -1,0 +1,1 @@
+swiglu_add_test(decode PER_ISA NO_BLAS)

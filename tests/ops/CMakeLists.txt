@@ -1,0 +1,6 @@
+swiglu_add_test(sizes)
+swiglu_add_test(kernel_refusals)
+swiglu_add_test(encode NO_BLAS)
+foreach(name gating rmsnorm)
+  swiglu_add_test(${name} PER_ISA F32_ONLY NO_BLAS)
+endforeach()

@@ -1,0 +1,34 @@
+/* Random adapters, and a layer or a linear layer with them in the double reference. */
+#ifndef TESTS_ADAPTER_CASE_H
+#define TESTS_ADAPTER_CASE_H
+
+#include "cases.h"
+
+typedef struct ranks {
+    size_t gate, up, down; /* 0 is no adapter */
+} ranks;
+
+/* Read-only. Its share of an output is about as large as the matrix's. */
+swiglu_adapter random_adapter(size_t rank, size_t out, size_t in);
+swiglu_adapters random_adapters(const swiglu_config *config, ranks r);
+
+/* Random if `filled`, and otherwise NaN. */
+swiglu_adapter_grads new_adapter_grads(const swiglu_adapter *adapter, size_t out, size_t in,
+                                       bool filled);
+
+/* A random dy, and every output that the dense batch's adapters allow. */
+swiglu_layer_grads new_layer_grads(const swiglu_config *config, const swiglu_batch *batch);
+
+typedef struct adapted_case {
+    layer_case layer; /* SWIGLU_PROJECTION stands for a linear layer of the `up` type */
+    ranks ranks;
+    bool saves;
+    bool accumulate, accumulate_dx;
+    bool dx_is_dy;    /* where they are equally wide */
+    unsigned omitted; /* a bit for each of dx, gate.a, gate.b, up.a and so on */
+} adapted_case;
+
+/* Runs forward and backward, and compares every output with the reference. */
+void check_adapted(const adapted_case *c);
+
+#endif
