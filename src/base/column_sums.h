@@ -2,7 +2,7 @@
 #ifndef SWIGLU_BASE_COLUMN_SUMS_H
 #define SWIGLU_BASE_COLUMN_SUMS_H
 
-#include "base/threads.h"
+#include "base/shares.h"
 
 typedef struct sum_block {
     size_t first_row, rows;

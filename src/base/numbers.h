@@ -35,6 +35,9 @@ static inline size_t even_piece(size_t n, size_t most) {
     return n ? pieces(n, pieces(n, most)) : 0;
 }
 
+/* Adding this rounds a small float to a whole number, which then lies in the sum's low bits. */
+#define ROUNDER 0x1.8p23F
+
 static inline uint32_t bits_of(float value) {
     uint32_t bits;
     memcpy(&bits, &value, sizeof bits);

@@ -3,6 +3,7 @@
  * Nothing here takes a lock, which a thread could hold while it has no CPU. */
 #include "base/pool.h"
 
+#include <stdatomic.h>
 #ifdef _OPENMP
 #include <omp.h>
 #endif

@@ -99,13 +99,8 @@ size_t swiglu_usable_threads(const team *workers) {
 
 /* The team does not shrink to the number of tasks, because libgomp would end the spare threads and
  * start them again. */
-static void run_on_openmp(const team *workers, size_t tasks, task *work) {
-    const int threads = (int)swiglu_usable_threads(workers);
-    if (threads == 1) {
-        run_in_kernel_mode(work, 0);
-        return;
-    }
-#pragma omp parallel num_threads(threads)
+static void run_on_openmp(size_t threads, size_t tasks, task *work) {
+#pragma omp parallel num_threads((int)threads)
     {
         const size_t index = (size_t)omp_get_thread_num();
         if (index < tasks) run_in_kernel_mode(work, index);
@@ -116,39 +111,20 @@ static void run_on_openmp(const team *workers, size_t tasks, task *work) {
 
 size_t swiglu_usable_threads(const team *workers) { return workers->size; }
 
-static void run_on_openmp(const team *workers, size_t tasks, task *work) {
-    (void)workers, (void)tasks;
+static void run_on_openmp(size_t threads, size_t tasks, task *work) {
+    (void)threads, (void)tasks;
     run_in_kernel_mode(work, 0);
 }
 
 #endif
 
-void swiglu_run_tasks(const team *workers, size_t most, swiglu_task fn, void *arg) {
+void swiglu_run_tasks(const team *workers, size_t threads, size_t tasks, swiglu_task fn,
+                      void *arg) {
     task work = {fn, arg};
-    const size_t tasks = min_size(workers->size, most);
     if (tasks <= 1)
         run_in_kernel_mode(&work, 0);
     else if (workers->parallel_for)
         workers->parallel_for(workers->pool, tasks, run_in_kernel_mode, &work);
     else
-        run_on_openmp(workers, tasks, &work);
-}
-
-typedef struct ranges {
-    queue items;
-    size_t n, grain;
-    range_fn fn;
-    void *arg;
-} ranges;
-
-static void run_claimed_ranges(void *arg, size_t index) {
-    (void)index;
-    ranges *all = arg;
-    for (size_t begin; (begin = saturating_product(claim(&all->items), all->grain)) < all->n;)
-        all->fn(all->arg, begin, begin + min_size(all->grain, all->n - begin));
-}
-
-void swiglu_run_ranges(const team *workers, size_t n, size_t grain, range_fn fn, void *arg) {
-    ranges all = {.n = n, .grain = max_size(grain, 1), .fn = fn, .arg = arg};
-    swiglu_run_tasks(workers, pieces(n, all.grain), run_claimed_ranges, &all);
+        run_on_openmp(threads, tasks, &work);
 }

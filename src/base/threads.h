@@ -2,8 +2,6 @@
 #ifndef SWIGLU_BASE_THREADS_H
 #define SWIGLU_BASE_THREADS_H
 
-#include <stdatomic.h>
-
 #include "swiglu.h"
 
 typedef struct team {
@@ -23,25 +21,8 @@ swiglu_status swiglu_make_team(int threads, swiglu_parallel_for parallel_for, vo
  * where a call is made, so that a workspace can be sized in one place and used in another. */
 size_t swiglu_usable_threads(const team *workers);
 
-/* Calls fn(arg, i) for a few i below both the team's size and `most`, at least once, each in the
- * kernels' floating-point mode. How many is not known beforehand: tasks claim their work from a
- * queue, which also evens out unequal cores. */
-void swiglu_run_tasks(const team *workers, size_t most, swiglu_task fn, void *arg);
-
-/* Hands out 0, 1, 2, ... On its own cache line, as every task writes to it. */
-typedef struct queue {
-    _Alignas(64) atomic_size_t next;
-} queue;
-
-static inline size_t claim(queue *items) {
-    return atomic_fetch_add_explicit(&items->next, 1, memory_order_relaxed);
-}
-
-/* Element-wise work that pays for waking a thread: about ten microseconds. */
-enum { VALUES_PER_CLAIM = 32768 };
-
-/* Calls fn(arg, begin, end) on pieces of [0, n) of `grain` each, or less at the end. */
-typedef void (*range_fn)(void *arg, size_t begin, size_t end);
-void swiglu_run_ranges(const team *workers, size_t n, size_t grain, range_fn fn, void *arg);
+/* Calls fn(arg, i) for each i below `tasks`, in the kernels' floating-point mode. `threads` is what
+ * swiglu_usable_threads gave. OpenMP may still give fewer, and the last tasks then never start. */
+void swiglu_run_tasks(const team *workers, size_t threads, size_t tasks, swiglu_task fn, void *arg);
 
 #endif

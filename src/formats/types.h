@@ -37,7 +37,9 @@ enum {
     /* Packed weights lie in strips of this many rows, with a row in each 32-bit lane. */
     STRIP = 16,
     /* Quantised weights are decoded, and int8 inputs rounded, this many columns at a time. */
-    PART = 32
+    PART = 32,
+    /* Codes that reach further are wide: see kernels/products/int8/form.h. */
+    NARROW_REACH = 64
 };
 
 /* A quantised weight is scale * (code - centre) + minimum. Each fact is independent of the rest. */
@@ -67,8 +69,16 @@ static const uint8_t iq3_xxs_codes[16] = {68, 76, 84, 92, 100, 108, 116, 126,
                                           60, 52, 44, 36, 28,  20,  12,  2};
 static const uint8_t iq3_s_codes[16] = {17, 19, 21, 23, 25, 27, 29, 31, 15, 13, 11, 9, 7, 5, 3, 1};
 
-#define FORMAT(name, ...)                                                                          \
-    static const format format_##name = {SWIGLU_##name, INDEX_##name, #name, __VA_ARGS__}
+/* Facts that no kernel serves do not compile. */
+#define FORMAT(name, length, bytes, packed, scale, minimum, centre, reach, table, period)          \
+    _Static_assert((scale) == 0 || (scale) == PART || (scale) == PART / 2,                         \
+                   #name ": no kernel has that scale length");                                     \
+    _Static_assert((reach) <= NARROW_REACH || ((scale) == PART && !(minimum)),                     \
+                   #name ": no kernel has wide codes with two scales or a minimum");               \
+    _Static_assert(!(minimum) || (centre) == 0, #name ": no kernel has a centre and a minimum");   \
+    static const format format_##name = {                                                          \
+        SWIGLU_##name, INDEX_##name, #name,  length, bytes, packed,                                \
+        scale,         minimum,      centre, reach,  table, period}
 
 /* clang-format off */
 /*                 block: length bytes packed | scale minimum centre reach table     period */
@@ -110,10 +120,6 @@ const format *swiglu_find_format(swiglu_type type);
 static inline format format_of(swiglu_type type) { return *swiglu_find_format(type); }
 
 static inline bool is_quantised(const format *f) { return f->scale_length != 0; }
-
-static inline bool has_codebook(const format *f) {
-    return f->table && f->table != fp4_codes && f->table != iq4_codes;
-}
 
 /* Block lengths are powers of two, so a shift divides. */
 static inline size_t blocks_in(const format *f, size_t columns) {

@@ -19,7 +19,6 @@ typedef struct gemm_scratch {
 } gemm_scratch;
 
 typedef struct gemm_job {
-    queue items;
     const matrix_product *product;
     operand b;
     gemm_scratch *scratch;
@@ -67,10 +66,13 @@ static panel panel_at(const gemm_job *job, size_t index, size_t column) {
     return p;
 }
 
-static void multiply_item(const gemm_job *job, size_t item, gemm_scratch *scratch) {
+static void multiply_item(void *arg, size_t task, item_range now, item_range next) {
+    (void)next;
+    const gemm_job *job = arg;
+    gemm_scratch *scratch = &job->scratch[task];
     const matrix_product *whole = job->product;
-    const size_t row = item % job->tiles * job->tile_rows;
-    const size_t range = item / job->tiles;
+    const size_t row = now.begin % job->tiles * job->tile_rows;
+    const size_t range = now.begin / job->tiles;
     const size_t first = range * job->panels / job->ranges;
     const size_t end = (range + 1) * job->panels / job->ranges;
     const input tile = {scratch->tile, min_size(job->tile_rows, whole->m - row)};
@@ -92,12 +94,6 @@ static void multiply_item(const gemm_job *job, size_t item, gemm_scratch *scratc
                 multiply_at_edge(p, scratch);
         }
     }
-}
-
-static void multiply_items(void *arg, size_t task) {
-    gemm_job *job = arg;
-    for (size_t item; (item = claim(&job->items)) < job->tiles * job->ranges;)
-        multiply_item(job, item, &job->scratch[task]);
 }
 
 /* Ranges long enough to pay for their copy, in a number that the threads share evenly. */
@@ -129,7 +125,8 @@ void swiglu_builtin_gemm(const matrix_product *product, const team *workers, voi
     job.tile_rows = rows_in_gemm_tile(product->m, job.panels, workers->size);
     job.tiles = pieces(product->m, job.tile_rows);
     job.ranges = count_ranges(job.tiles, job.panels, workers->size);
-    const size_t work =
-        saturating_product(product->m * product->n, product->k) / MULTIPLY_ADDS_PER_TASK;
-    swiglu_run_tasks(workers, min_size(job.tiles * job.ranges, work), multiply_items, &job);
+    const size_t multiply_adds = saturating_product(product->m * product->n, product->k);
+    const work_list work = {.items = job.tiles * job.ranges,
+                            .most_tasks = multiply_adds / MULTIPLY_ADDS_PER_TASK};
+    swiglu_share_out(workers, work, multiply_item, &job);
 }

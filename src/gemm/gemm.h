@@ -2,7 +2,7 @@
 #ifndef SWIGLU_GEMM_GEMM_H
 #define SWIGLU_GEMM_GEMM_H
 
-#include "base/threads.h"
+#include "base/shares.h"
 
 typedef struct factor {
     const float *data;

@@ -3,11 +3,12 @@
 #ifndef SWIGLU_GEMM_LAYOUT_H
 #define SWIGLU_GEMM_LAYOUT_H
 
-#include "gemm/panel.h"
+#include "gemm/plan.h"
 
 /* A thread's way along one panel, a slice at a time. */
 typedef struct panel_walk {
     const panel_product *product;
+    product_plan plan;
     size_t work_per_weight; /* of the kernels that follow, as kernels/prefetch.h counts it */
     panel_scratch *scratch;
     prefetcher ahead;
@@ -17,10 +18,8 @@ typedef struct panel_walk {
 typedef struct layout {
     /* Gives the slice its `data` and `stride`, for the columns from `offset` into the panel. */
     void (*read_slice)(panel_walk *walk, size_t offset, packed_slice *slice);
-    /* Optional. Multiplies the panel's first rows in some faster way, and says how many. */
-    size_t (*shortcut)(const panel_product *product, panel_scratch *scratch);
     /* For a layout of whole strips: what the first `depth` columns of one take. */
-    size_t (*strip_bytes)(size_t depth);
+    size_t (*strip_bytes)(const format *f, size_t depth);
     size_t work_per_weight; /* of read_slice itself */
 } layout;
 
@@ -48,9 +47,12 @@ void swiglu_pack_slice(const operand *matrix, size_t row, size_t column, size_t 
 /* As swiglu_pack_operand, if the values allow it. If not, gives 0 and leaves the matrix alone. */
 size_t swiglu_compress_operand(operand *matrix, uint8_t *to, const team *workers);
 
-/* About a huge page, so that threads fault on different ones as they pack. */
-static inline size_t strips_per_claim(size_t strips, size_t stride, const team *workers) {
-    return min_size((2 << 20) / stride, pieces(strips, workers->size));
+/* Shares out a matrix's strips as a product shares out its panels, so that on a machine with
+ * several memory nodes a thread first touches what it will read. */
+static inline void share_out_strips(const operand *matrix, const team *workers, share_fn *fn,
+                                    void *arg) {
+    const work_list work = {pieces(matrix->rows, STRIP), SIZE_MAX, .piece_items = STRIPS};
+    swiglu_share_out(workers, work, fn, arg);
 }
 
 static inline void point_at_strips(operand *matrix, const uint8_t *strips, size_t stride) {
@@ -70,10 +72,5 @@ static inline const uint8_t *packed_strip(const panel *p, size_t strip) {
 
 /* Prefetches along the first `strips` strips of a packed panel, and on into the next panel. */
 prefetcher swiglu_follow_strips(const panel_walk *walk, size_t strips);
-
-/* The kernels that multiply a matrix by float inputs. */
-static inline const type_kernels *float_kernels_for(const operand *matrix) {
-    return matrix->input == BF16_INPUT ? swiglu_active_isa()->bf16 : kernels_for(&matrix->format);
-}
 
 #endif

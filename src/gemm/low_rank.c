@@ -29,24 +29,23 @@ static panel panel_of_span(const operand *a, size_t span, size_t row) {
     return p;
 }
 
-void swiglu_shrink_spans(const low_rank *adapter, size_t begin, size_t end,
-                         panel_scratch *scratch) {
+void swiglu_shrink_span(const low_rank *adapter, size_t span, bool goes_on,
+                        panel_scratch *scratch) {
     const operand *a = &adapter->a;
     const size_t tokens = adapter->in.tokens;
-    for (size_t span = begin; span < end; span++)
-        for (size_t row = 0; row < a->rows; row += PANEL) {
-            panel_product p = {.weights = panel_of_span(a, span, row),
-                               .in = {input_at(a, adapter->in, 0, span * SPAN_COLUMNS), tokens},
-                               .tokens = tokens,
-                               .sums = span_sums_at(adapter, span, 0) + row,
-                               .sums_stride = span_sums_stride(adapter)};
-            if (row + PANEL < a->rows)
-                p.next = panel_of_span(a, span, row + PANEL);
-            else if (span + 1 < end)
-                p.next = panel_of_span(a, span + 1, 0);
-            /* The shortcut would read A in place for a few tokens, and so give them other bits. */
-            swiglu_multiply_slices(&p, scratch);
-        }
+    for (size_t row = 0; row < a->rows; row += PANEL) {
+        panel_product p = {.weights = panel_of_span(a, span, row),
+                           .in = {input_at(a, adapter->in, 0, span * SPAN_COLUMNS), tokens},
+                           .tokens = tokens,
+                           .sums = span_sums_at(adapter, span, 0) + row,
+                           .sums_stride = span_sums_stride(adapter),
+                           .needs_packed_bits = true};
+        if (row + PANEL < a->rows)
+            p.next = panel_of_span(a, span, row + PANEL);
+        else if (goes_on)
+            p.next = panel_of_span(a, span + 1, 0);
+        swiglu_multiply_panel(&p, scratch);
+    }
 }
 
 void swiglu_add_up_spans(const low_rank *adapter, size_t begin, size_t end) {

@@ -2,7 +2,7 @@
 #ifndef SWIGLU_GEMM_OPERAND_H
 #define SWIGLU_GEMM_OPERAND_H
 
-#include "base/threads.h"
+#include "base/shares.h"
 #include "formats/matrix.h"
 #include "targets/dispatch.h"
 
@@ -24,6 +24,13 @@ typedef struct operand {
 
 static inline operand operand_of(const swiglu_matrix *view, size_t rows, size_t depth) {
     return (operand){.view = *view, .format = format_of(view->type), .rows = rows, .depth = depth};
+}
+
+/* The kernels that multiply a matrix by its kind of input. */
+static inline const products *products_for(const operand *matrix) {
+    const isa *level = swiglu_active_isa();
+    if (matrix->input == INT8_INPUT) return &level->int8->types[matrix->format.index];
+    return matrix->input == BF16_INPUT ? level->bf16 : &kernels_for(&matrix->format)->by_f32;
 }
 
 static inline size_t packed_bytes(const operand *matrix) {

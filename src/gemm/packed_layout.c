@@ -3,40 +3,24 @@
  * panel's. */
 #include "gemm/layout.h"
 
-/* How far ahead to read floats and quantised blocks that are used once. Further is slower. */
-enum { FLOAT_LEAD = 1024, BLOCK_LEAD = 2048 };
-
-static size_t lead_bytes(const panel *p, size_t tokens) {
-    const format *f = &p->matrix->format;
-    const size_t slice = strip_bytes(f, min_size(SLICE, p->depth));
-    if (p->matrix->compressed)
-        return swiglu_compressed_layout.strip_bytes(min_size(SLICE, p->depth));
-    /* More tokens go over a slice several times, so all of the next must arrive meanwhile. */
-    if (tokens > active_kernels()->single_pass_tokens) return slice;
-    if (!is_quantised(f)) return min_size(FLOAT_LEAD, slice);
-    /* But for one int8 token, a strip's whole slice is decoded at once. */
-    if (tokens > 1 || p->matrix->input != INT8_INPUT) return slice;
-    /* A block's planes are not read in order, so the lead covers a whole one. */
-    return min_size(max_size(BLOCK_LEAD, strip_bytes(f, f->block_length)), slice);
-}
-
 prefetcher swiglu_follow_strips(const panel_walk *walk, size_t strips) {
     const panel *now = &walk->product->weights, *next = &walk->product->next;
     const size_t stride = now->matrix->view.row_stride_bytes;
-    const size_t lead = lead_bytes(now, walk->product->tokens);
+    const size_t lead = walk->plan.lead;
+    if (lead == 0) return NO_PREFETCHES;
     const uint64_t work = (uint64_t)strips * STRIP * now->depth *
                           (walk->work_per_weight + layout_of(now->matrix)->work_per_weight);
     prefetcher ahead = {.address = (uintptr_t)packed_strip(now, 0) + lead,
                         .second = strips > 1 ? stride : 0,
                         .third = strips > 2 ? 2 * stride : 0,
                         /* One more, as a strip need not start at a line. */
-                        .left_in_run = pieces(stride - lead, CACHE_LINE) + 1,
+                        .left_in_stretch = pieces(stride - lead, CACHE_LINE) + 1,
                         .work_per_line = (int64_t)(work / (stride / CACHE_LINE + 2))};
     if (next->matrix && next->matrix->packed && next->matrix->view.row_stride_bytes == stride) {
         ahead.gap =
-            (uintptr_t)packed_strip(next, 0) - (ahead.address + ahead.left_in_run * CACHE_LINE);
-        ahead.run_lines = pieces(lead_bytes(next, walk->product->tokens), CACHE_LINE);
-        ahead.runs_after = 1;
+            (uintptr_t)packed_strip(next, 0) - (ahead.address + ahead.left_in_stretch * CACHE_LINE);
+        ahead.stretch_lines = pieces(lead, CACHE_LINE);
+        ahead.stretches_after = 1;
     }
     return ahead;
 }
@@ -49,4 +33,4 @@ static void read_packed_slice(panel_walk *walk, size_t offset, packed_slice *sli
     slice->stride = p->matrix->view.row_stride_bytes;
 }
 
-const layout swiglu_packed_layout = {.read_slice = read_packed_slice};
+const layout swiglu_packed_layout = {.read_slice = read_packed_slice, .strip_bytes = strip_bytes};

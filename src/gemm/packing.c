@@ -63,11 +63,12 @@ typedef struct packing_job {
     size_t strip_stride;
 } packing_job;
 
-static void pack_strips(void *arg, size_t begin, size_t end) {
+static void pack_strips(void *arg, size_t task, item_range now, item_range next) {
+    (void)task, (void)next;
     const packing_job *job = arg;
     const operand *matrix = job->matrix;
     prefetcher none = NO_PREFETCHES;
-    for (size_t strip = begin; strip < end; strip++)
+    for (size_t strip = now.begin; strip < now.end; strip++)
         for (size_t column = 0; column < matrix->depth; column += SLICE)
             swiglu_pack_slice(
                 matrix, strip * STRIP, column, min_size(SLICE, matrix->depth - column),
@@ -78,9 +79,7 @@ size_t swiglu_pack_operand(operand *matrix, uint8_t *to, const team *workers) {
     const size_t compressed = swiglu_compress_operand(matrix, to, workers);
     if (compressed) return compressed;
     packing_job job = {matrix, to, strip_bytes(&matrix->format, matrix->depth)};
-    const size_t strips = pieces(matrix->rows, STRIP);
-    swiglu_run_ranges(workers, strips, strips_per_claim(strips, job.strip_stride, workers),
-                      pack_strips, &job);
+    share_out_strips(matrix, workers, pack_strips, &job);
     point_at_strips(matrix, to, job.strip_stride);
     return packed_bytes(matrix);
 }

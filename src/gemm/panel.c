@@ -1,65 +1,80 @@
+/* Carrying out a plan. */
 #include "gemm/layout.h"
 
-static bool is_widened(const operand *matrix, size_t tokens) {
-    return matrix->input != INT8_INPUT && tokens >= float_kernels_for(matrix)->widen_from_tokens;
+static size_t work_per_weight(kernel_id kernel, const operand *matrix, size_t tokens) {
+    const bool widens = kernel == WIDENED_TILES || kernel == DECODED_TILES;
+    return tokens + (is_quantised(&matrix->format) ? DECODING_WORK : 0) +
+           (widens ? WIDENING_WORK : 0);
 }
 
-static multiply_fn *kernel_for(const operand *matrix, size_t tokens) {
-    if (is_widened(matrix, tokens)) return kernels_for(&format_F32)->multiply;
-    if (matrix->input != INT8_INPUT) return float_kernels_for(matrix)->multiply;
-    return swiglu_active_isa()->int8->multiply[matrix->format.index];
-}
-
-static size_t work_per_weight(const operand *matrix, size_t tokens) {
-    if (!is_quantised(&matrix->format))
-        return tokens + (is_widened(matrix, tokens) ? WIDENING_WORK : 0);
-    return tokens + DECODING_WORK + (matrix->input == INT8_INPUT ? 0 : WIDENING_WORK);
-}
-
-static void widen_slice(packed_slice *slice, float *to, prefetcher *ahead) {
-    for (size_t strip = 0; strip < slice->strips; strip++)
-        kernels_for(slice->format)->widen(slice, strip, to + strip * STRIP * SLICE, ahead);
-    slice->data = (const uint8_t *)to;
-    slice->stride = sizeof(float) * STRIP * SLICE;
-}
-
-void swiglu_multiply_slices(const panel_product *product, panel_scratch *scratch) {
-    const panel *weights = &product->weights;
-    const operand *matrix = weights->matrix;
-    const bool widened = is_widened(matrix, product->tokens);
-    multiply_fn *const multiply = kernel_for(matrix, product->tokens);
-    panel_walk walk = {product, work_per_weight(matrix, product->tokens), scratch, NO_PREFETCHES,
-                       0};
-    slice_product slice = {.weights = {.format = &matrix->format,
-                                       .decode = kernels_for(&matrix->format)->decode,
-                                       .strips = pieces(weights->rows, STRIP)},
-                           .input = input_at(matrix, product->in, product->token, 0),
-                           .tokens = product->tokens,
-                           .sums = product->sums,
-                           .sums_stride = product->sums_stride,
-                           .add = product->add,
+static slice_product start_product(const panel_product *p, panel_scratch *scratch) {
+    const operand *matrix = p->weights.matrix;
+    return (slice_product){.weights = {.format = &matrix->format,
+                                       .decode = decoder_for(&matrix->format),
+                                       .strips = pieces(p->weights.rows, STRIP)},
+                           .input = input_at(matrix, p->in, p->token, 0),
+                           .input_step = input_bytes(matrix, SLICE) * p->in.tokens,
+                           .tokens = p->tokens,
+                           .sums = p->sums,
+                           .sums_stride = p->sums_stride,
+                           .add = p->add,
                            .scratch = scratch->decoded};
-    /* After a shortcut, the sums start within a panel, so a whole one would end past them. */
-    for (size_t token = 0; matrix->input == INT8_INPUT && token < product->tokens; token++)
-        memset(product->sums + token * PANEL, 0, slice.weights.strips * STRIP * sizeof(float));
-    const size_t input_step = input_bytes(matrix, SLICE) * product->in.tokens;
+}
+
+/* The layout gives each slice in turn. */
+static void multiply_slices(product_plan plan, const panel_product *p, panel_scratch *scratch) {
+    const operand *matrix = p->weights.matrix;
+    multiply_fn *const multiply = products_for(matrix)->of[plan.kernel];
+    panel_walk walk = {.product = p,
+                       .plan = plan,
+                       .work_per_weight = work_per_weight(plan.kernel, matrix, p->tokens),
+                       .scratch = scratch,
+                       .ahead = NO_PREFETCHES};
+    slice_product slice = start_product(p, scratch);
+    for (size_t token = 0; matrix->input == INT8_INPUT && token < p->tokens; token++)
+        memset(p->sums + token * PANEL, 0, slice.weights.strips * STRIP * sizeof(float));
     for (size_t offset = 0;;) {
-        slice.weights.depth = round_up(min_size(SLICE, weights->depth - offset), 2);
+        slice.weights.depth = round_up(min_size(SLICE, p->weights.depth - offset), 2);
         layout_of(matrix)->read_slice(&walk, offset, &slice.weights);
-        if (widened) widen_slice(&slice.weights, scratch->decoded, &walk.ahead);
         multiply(&slice, &walk.ahead);
-        if ((offset += SLICE) >= weights->depth) return;
-        slice.input = (const uint8_t *)slice.input + input_step;
+        if ((offset += SLICE) >= p->weights.depth) return;
+        slice.input = (const uint8_t *)slice.input + slice.input_step;
         slice.add = true;
     }
 }
 
+static void multiply_rows(product_plan plan, const panel_product *p, panel_scratch *scratch) {
+    const panel *now = &p->weights;
+    slice_product whole = start_product(p, scratch);
+    whole.rows = swiglu_source_at(now->matrix, now->row, now->column, now->depth);
+    whole.row_count = now->rows;
+    products_for(now->matrix)->of[plan.kernel](&whole, &NO_PREFETCHES);
+}
+
+/* The first rows of a panel, from `skipped` on. */
+static panel rows_of_panel(panel whole, size_t skipped, size_t most) {
+    whole.row += skipped;
+    whole.rows = min_size(whole.rows - skipped, most);
+    return whole;
+}
+
+void swiglu_multiply_by_plan(product_plan plan, const panel_product *product,
+                             panel_scratch *scratch) {
+    const panel *all = &product->weights;
+    panel_product step = *product;
+    for (size_t done = 0; done < all->rows; done += plan.height) {
+        const bool is_last = done + plan.height >= all->rows;
+        step.weights = rows_of_panel(*all, done, plan.height);
+        step.next = is_last ? rows_of_panel(product->next, 0, plan.height)
+                            : rows_of_panel(*all, done + plan.height, plan.height);
+        step.sums = product->sums + done;
+        if (swiglu_kernels[plan.kernel].source == FROM_ROWS)
+            multiply_rows(plan, &step, scratch);
+        else
+            multiply_slices(plan, &step, scratch);
+    }
+}
+
 void swiglu_multiply_panel(const panel_product *product, panel_scratch *scratch) {
-    const layout *own = layout_of(product->weights.matrix);
-    const size_t done = own->shortcut ? own->shortcut(product, scratch) : 0;
-    panel_product rest = *product;
-    rest.weights.row += done;
-    rest.weights.rows -= done;
-    rest.sums += done;
-    if (rest.weights.rows) swiglu_multiply_slices(&rest, scratch);
+    swiglu_multiply_by_plan(swiglu_choose_plan(product, active_tuning()), product, scratch);
 }

@@ -31,11 +31,10 @@ typedef struct panel_product {
     size_t token, tokens;
     float *sums; /* [tokens][PANEL], however few the panel's rows */
     size_t sums_stride;
-    bool add; /* for f32 weights only, as is a panel that starts after column 0 */
+    bool add;               /* for f32 weights only, as is a panel that starts after column 0 */
+    bool needs_packed_bits; /* though the matrix is borrowed */
 } panel_product;
 
 void swiglu_multiply_panel(const panel_product *product, panel_scratch *scratch);
-/* The same, but never by the layout's shortcut. */
-void swiglu_multiply_slices(const panel_product *product, panel_scratch *scratch);
 
 #endif

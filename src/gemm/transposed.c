@@ -15,7 +15,6 @@ _Static_assert((size_t)MOST_TRANSPOSED_TOKENS <= SLICE,
                "a panel's scratch can hold a panel's sums");
 
 typedef struct transposed_job {
-    queue items;
     const transposed_product *product;
     transposed_scratch *scratch;
     size_t slices, ranges; /* of columns */
@@ -35,9 +34,12 @@ size_t swiglu_transposed_scratch_bytes(const team *workers) {
 static packed_slice read_block_panel(const operand *matrix, size_t row, weight_block b,
                                      panel_scratch *scratch) {
     const panel_product whole = {.weights = whole_rows(matrix, row, PANEL)};
-    panel_walk walk = {.product = &whole, .scratch = scratch, .ahead = NO_PREFETCHES};
+    panel_walk walk = {.product = &whole,
+                       .plan.kernel = WIDENED_TILES,
+                       .scratch = scratch,
+                       .ahead = NO_PREFETCHES};
     packed_slice slice = {.format = &matrix->format,
-                          .decode = kernels_for(&matrix->format)->decode,
+                          .decode = decoder_for(&matrix->format),
                           .strips = pieces(whole.weights.rows, STRIP),
                           .depth = round_up(b.columns, 2)};
     layout_of(matrix)->read_slice(&walk, b.column, &slice);
@@ -84,12 +86,14 @@ static void multiply_turned_block(const transposed_product *p, weight_block b, s
     }
 }
 
-static void multiply_transposed_item(const transposed_job *job, size_t item,
-                                     transposed_scratch *scratch) {
+static void multiply_transposed_item(void *arg, size_t task, item_range now, item_range next) {
+    (void)next;
+    const transposed_job *job = arg;
+    transposed_scratch *scratch = &job->scratch[task];
     const transposed_product *p = job->product;
     const operand *matrix = p->matrix;
-    const size_t range = item / job->cuts;
-    const size_t cut = item % job->cuts;
+    const size_t range = now.begin / job->cuts;
+    const size_t cut = now.begin % job->cuts;
     const size_t token = p->tokens * cut / job->cuts;
     const size_t tokens = p->tokens * (cut + 1) / job->cuts - token;
     const size_t first = job->slices * range / job->ranges * SLICE;
@@ -109,12 +113,6 @@ static void multiply_transposed_item(const transposed_job *job, size_t item,
     }
 }
 
-static void multiply_transposed_items(void *arg, size_t task) {
-    transposed_job *job = arg;
-    for (size_t item; (item = claim(&job->items)) < job->ranges * job->cuts;)
-        multiply_transposed_item(job, item, &job->scratch[task]);
-}
-
 void swiglu_multiply_transposed(const transposed_product *product, const team *workers,
                                 void *scratch) {
     enum {
@@ -126,5 +124,6 @@ void swiglu_multiply_transposed(const transposed_product *product, const team *w
         .product = product, .scratch = scratch, .slices = pieces(product->matrix->depth, SLICE)};
     job.ranges = min_size(job.slices, round_up(pieces(job.slices, SLICES_PER_COPY), threads));
     job.cuts = max_size(1, min_size(threads / job.ranges, product->tokens / TOKENS_PER_TURN));
-    swiglu_run_tasks(workers, job.ranges * job.cuts, multiply_transposed_items, &job);
+    const work_list work = {.items = job.ranges * job.cuts, .most_tasks = SIZE_MAX};
+    swiglu_share_out(workers, work, multiply_transposed_item, &job);
 }

@@ -96,27 +96,19 @@ void swiglu_take_adapter_memory(arena *space, size_t tokens, token_tile *t) {
     }
 }
 
-/* The spans of the adapters are numbered in turn, and cut into shares. */
+/* The spans of the adapters are numbered in turn. */
 typedef struct shrink_round {
-    queue claimed;
     const token_tile *t;
     const low_rank *first, *last;
-    size_t spans, shares;
 } shrink_round;
 
-static void shrink_shares(void *arg, size_t task) {
-    shrink_round *job = arg;
-    for (size_t share; (share = claim(&job->claimed)) < job->shares;) {
-        size_t begin = job->spans * share / job->shares;
-        size_t end = job->spans * (share + 1) / job->shares;
-        for (const low_rank *adapter = job->first; adapter <= job->last; adapter++) {
-            const size_t spans = spans_of(adapter);
-            swiglu_shrink_spans(adapter, begin, min_size(end, spans),
-                                panel_scratch_of_task(job->t, task));
-            begin -= min_size(begin, spans);
-            end -= min_size(end, spans);
-        }
-    }
+static void shrink_share(void *arg, size_t task, item_range now, item_range next) {
+    const shrink_round *job = arg;
+    const low_rank *adapter = job->first;
+    size_t span = now.begin;
+    while (span >= spans_of(adapter)) span -= spans_of(adapter++);
+    const bool goes_on = next.begin == now.end && span + 1 < spans_of(adapter);
+    swiglu_shrink_span(adapter, span, goes_on, panel_scratch_of_task(job->t, task));
 }
 
 static void add_up_shares(void *arg, size_t begin, size_t end) {
@@ -126,17 +118,17 @@ static void add_up_shares(void *arg, size_t begin, size_t end) {
 }
 
 void swiglu_shrink_inputs(const token_tile *t, role first, role last) {
-    enum { MULTIPLY_ADDS_PER_SHARE = 1 << 14 };
+    enum { MULTIPLY_ADDS_PER_TASK = 1 << 14 };
     if (!t->adapters) return;
     shrink_round job = {.t = t, .first = &t->adapters->of[first], .last = &t->adapters->of[last]};
+    work_list work = {0};
     size_t sums = 0; /* for each token */
     for (const low_rank *adapter = job.first; adapter <= job.last; adapter++) {
-        job.spans += spans_of(adapter);
+        work.items += spans_of(adapter);
         sums += spans_of(adapter) * adapter->a.rows;
     }
     if (sums == 0) return;
-    const size_t worthwhile = pieces(sums * t->tokens, MULTIPLY_ADDS_PER_SHARE / SPAN_COLUMNS);
-    job.shares = min_size(min_size(t->workers.size, job.spans), worthwhile);
-    swiglu_run_tasks(&t->workers, job.shares, shrink_shares, &job);
+    work.most_tasks = pieces(sums * t->tokens, MULTIPLY_ADDS_PER_TASK / SPAN_COLUMNS);
+    swiglu_share_out(&t->workers, work, shrink_share, &job);
     swiglu_run_ranges(&t->workers, t->tokens, VALUES_PER_CLAIM / sums, add_up_shares, &job);
 }

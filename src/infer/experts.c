@@ -161,7 +161,7 @@ swiglu_status swiglu_experts_run(const swiglu_experts *experts, const swiglu_bat
         lay_out_experts(&workspace, experts, batch->tokens, input_bytes, &t);
     for (; t.first < batch->tokens; t.first += t.tokens) {
         t.tokens = tokens_in_tile(batch, t.first, EXPERT_TILE_TOKENS);
-        swiglu_group_by_expert(experts, memory, &t);
+        swiglu_sort_by_expert(experts, memory, &t);
         run_token_tile(&t);
     }
     swiglu_close_arena(&workspace);

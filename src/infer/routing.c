@@ -57,7 +57,7 @@ static size_t list_tokens(const swiglu_experts *experts, const uint32_t *slots, 
     return tokens;
 }
 
-void swiglu_group_by_expert(const swiglu_experts *experts, routing_memory memory, token_tile *t) {
+void swiglu_sort_by_expert(const swiglu_experts *experts, routing_memory memory, token_tile *t) {
     swiglu_experts table = *experts;
     table.chosen += t->first * table.per_token;
     table.weights += t->first * table.per_token;

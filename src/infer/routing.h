@@ -24,6 +24,6 @@ routing_memory swiglu_take_routing_memory(arena *space, const swiglu_experts *ex
                                           size_t tokens, size_t input_bytes, token_tile *t);
 
 /* Leaves the tile's jobs in ascending order of expert. */
-void swiglu_group_by_expert(const swiglu_experts *experts, routing_memory memory, token_tile *t);
+void swiglu_sort_by_expert(const swiglu_experts *experts, routing_memory memory, token_tile *t);
 
 #endif

@@ -10,18 +10,14 @@ enum {
     CUTS_OF_A_SHARE = 4
 };
 
-/* A piece is a panel for all of its job's tokens, or for a range of a crowded expert's. An item is
- * a piece, but each piece after the first `whole` is cut into `cuts` ranges of tokens. */
+/* A piece is a panel for all of its job's tokens, or for a range of a crowded expert's. Each piece
+ * is `cuts` items of work, which are ranges of its tokens. */
 typedef struct round_plan {
-    queue claimed;
     const token_tile *t;
     role which;
     item_fn *fn;
     size_t height; /* of a panel */
-    size_t piece_count;
-    size_t opening_piece; /* items start here, and wrap round */
-    size_t whole, cuts, items;
-    size_t tasks;
+    size_t piece_count, cuts;
 } round_plan;
 
 static bool adds_experts(const round_plan *plan) { return plan->t->mixes && plan->which == DOWN; }
@@ -56,22 +52,19 @@ static size_t even_share(const round_plan *plan, size_t threads) {
 }
 
 /* Numbers the jobs' pieces. An expert that many tokens chose could hold up the round, so it is cut
- * finer than the others, and the most crowded one goes first. */
+ * finer than the others. */
 static void number_pieces(round_plan *plan, size_t threads) {
     const token_tile *t = plan->t;
     const size_t tokens_in_piece =
         t->mixes && threads > 1
             ? max_size(FEWEST_TOKENS_IN_CUT, even_share(plan, threads) / CUTS_OF_A_SHARE)
             : t->tokens;
-    const layer_job *crowded = t->jobs;
     plan->piece_count = 0;
     for (layer_job *work = t->jobs; work < t->jobs + t->job_count; work++) {
         work->first_piece = plan->piece_count;
         work->token_ranges = max_size(1, work->tokens / tokens_in_piece);
         plan->piece_count += panels_of_job(plan, work) * work->token_ranges;
-        if (work->tokens > crowded->tokens) crowded = work;
     }
-    plan->opening_piece = crowded->first_piece;
 }
 
 /* Plans for the plan's height. Returns whether equal items then keep the threads busy for at least
@@ -86,9 +79,6 @@ static bool plan_items(round_plan *plan, size_t threads) {
     plan->cuts = threads == 1 || plan->t->mixes
                      ? 1
                      : max_size(1, min_size(plan->t->tokens / FEWEST_TOKENS_IN_CUT, wanted));
-    plan->whole = count - min_size(count, threads);
-    plan->items = plan->whole + (count - plan->whole) * plan->cuts;
-    plan->tasks = min_size(threads, plan->items);
     return 4 * count * plan->cuts >= 3 * round_up(count * plan->cuts, threads);
 }
 
@@ -101,21 +91,19 @@ static size_t job_of_piece(const token_tile *t, size_t piece) {
     return low;
 }
 
-static void narrow_to_cut(round_item *item, size_t cut, size_t cuts) {
-    const size_t first = item->tokens * cut / cuts;
+/* Leaves an item the given ones of `cuts` equal ranges of its tokens. */
+static void narrow_to_cuts(round_item *item, size_t first_cut, size_t count, size_t cuts) {
+    const size_t first = item->tokens * first_cut / cuts;
     item->token += first;
-    item->tokens = item->tokens * (cut + 1) / cuts - first;
+    item->tokens = item->tokens * (first_cut + count) / cuts - first;
 }
 
-static round_item item_at(const round_plan *plan, size_t index) {
+static round_item item_at(const round_plan *plan, item_range range) {
     const token_tile *t = plan->t;
-    const bool is_cut = index >= plan->whole;
-    size_t piece = is_cut ? plan->whole + (index - plan->whole) / plan->cuts : index;
+    size_t piece = range.begin / plan->cuts;
     round_item item = {.row = piece * plan->height, .tokens = t->tokens};
     size_t rows = adds_experts(plan) ? t->outputs->width : 0;
     if (!adds_experts(plan)) {
-        piece += plan->opening_piece;
-        if (piece >= plan->piece_count) piece -= plan->piece_count;
         item.job = job_of_piece(t, piece);
         const layer_job *work = &t->jobs[item.job];
         piece -= work->first_piece;
@@ -124,26 +112,20 @@ static round_item item_at(const round_plan *plan, size_t index) {
         item.tokens = work->tokens;
         if (work->token_ranges > 1) {
             item.row = piece / work->token_ranges * plan->height;
-            narrow_to_cut(&item, piece % work->token_ranges, work->token_ranges);
+            narrow_to_cuts(&item, piece % work->token_ranges, 1, work->token_ranges);
         }
     }
     item.rows = min_size(plan->height, rows - item.row);
-    if (is_cut) narrow_to_cut(&item, (index - plan->whole) % plan->cuts, plan->cuts);
+    if (plan->cuts > 1)
+        narrow_to_cuts(&item, range.begin % plan->cuts, range.end - range.begin, plan->cuts);
     return item;
 }
 
-/* A task claims its next item early, to prefetch it, except near the end, where another task might
- * be left without work. */
-static void run_claimed_items(void *arg, size_t task) {
-    round_plan *plan = arg;
-    for (size_t index = claim(&plan->claimed); index < plan->items;) {
-        const bool early = index + 2 * (plan->tasks - 1) < plan->items;
-        const size_t next = early ? claim(&plan->claimed) : plan->items;
-        const round_item now = item_at(plan, index);
-        const round_item ahead = next < plan->items ? item_at(plan, next) : now;
-        plan->fn(plan->t, task, &now, next < plan->items ? &ahead : NULL);
-        index = early ? next : claim(&plan->claimed);
-    }
+static void do_round_share(void *arg, size_t task, item_range now, item_range next) {
+    const round_plan *plan = arg;
+    const bool has_next = next.begin < next.end;
+    const round_item item = item_at(plan, now), ahead = has_next ? item_at(plan, next) : item;
+    plan->fn(plan->t, task, &item, has_next ? &ahead : NULL);
 }
 
 void swiglu_run_round(const token_tile *t, role which, item_fn *fn) {
@@ -151,5 +133,6 @@ void swiglu_run_round(const token_tile *t, role which, item_fn *fn) {
     round_plan plan = {.t = t, .which = which, .fn = fn, .height = PANEL};
     /* Low panels read the input more often, so they are for when threads would be idle. */
     while (!plan_items(&plan, threads) && plan.height > lowest_height(t, which)) plan.height /= 2;
-    swiglu_run_tasks(&t->workers, plan.tasks, run_claimed_items, &plan);
+    const work_list work = {plan.piece_count * plan.cuts, threads, .piece_items = plan.cuts};
+    swiglu_share_out(&t->workers, work, do_round_share, &plan);
 }

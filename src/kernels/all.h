@@ -8,6 +8,7 @@
 #include "kernels/products/decoded_tiles.h"
 #include "kernels/products/float_rows.h"
 #include "kernels/products/float_tiles.h"
+#include "kernels/products/widened_tiles.h"
 #include "kernels/strips.h"
 
 #ifdef SWIGLU_SIMD_PORTABLE_H
@@ -22,14 +23,15 @@
 /* On four plain lanes, arithmetic and not memory limits a product, so nothing is compressed. */
 #ifdef SWIGLU_SIMD_GENERIC_H
 #define IF_COMPRESSING(function) NULL
-#define COMPRESSED_PRODUCT(name)
+#define COMPRESSED_KERNEL(name) NULL
 #else
 #include "kernels/products/compressed_tiles.h"
 #define IF_COMPRESSING(function) IF_KEPT(BF16, function)
-#define COMPRESSED_PRODUCT(name)                                                                   \
-    .multiply_compressed =                                                                         \
-        INDEX_##name == INDEX_BF16 ? IF_COMPRESSING(multiply_compressed) : NULL,                   \
-    .expand_from_tokens = EXPAND_FROM_TOKENS
+#define COMPRESSED_KERNEL(name)                                                                    \
+    (INDEX_##name == INDEX_BF16 ? IF_COMPRESSING(compressed_tiles_BF16) : NULL)
+static inline void compressed_tiles_BF16(const slice_product *product, prefetcher *ahead) {
+    multiply_compressed(&format_BF16, product, ahead);
+}
 #endif
 
 /* A type's own kernels are the shared bodies, called with its facts and functions as literals. */
@@ -50,44 +52,52 @@
                                     prefetcher *ahead) {                                           \
         widen_floats(&format_##name, *slice, strip, to, ahead);                                    \
     }                                                                                              \
-    static inline void multiply_##name(const slice_product *product, prefetcher *ahead) {          \
+    __attribute__((noinline, unused)) static void float_tiles_##name(const slice_product *product, \
+                                                                     prefetcher *ahead) {          \
         MULTIPLY_FLOAT_SLICE(&format_##name, *product, ahead);                                     \
     }                                                                                              \
-    static inline void multiply_rows_##name(const row_product *product) {                          \
+    static inline void float_rows_##name(const slice_product *product, prefetcher *ahead) {        \
+        (void)ahead;                                                                               \
         MULTIPLY_FLOAT_ROWS(&format_##name, *product);                                             \
+    }                                                                                              \
+    static inline void widened_tiles_##name(const slice_product *product, prefetcher *ahead) {     \
+        multiply_widened(widen_##name, float_tiles_F32, *product, ahead);                          \
     }
 
 ALL_TYPES(PACKING_OF)
 QUANTISED_TYPES(DECODING_OF)
 FLOAT_TYPES(PRODUCTS_OF)
 
-/* F8 takes twice the work of a 16-bit type to widen, so that it pays sooner. */
+static inline void widened_tiles_quantised(const slice_product *product, prefetcher *ahead) {
+    multiply_widened(widen_quantised, float_tiles_F32, *product, ahead);
+}
+
 #define FLOAT_ENTRY(name)                                                                          \
     [INDEX_##name] = {.pack = IF_KEPT(name, pack_strip_##name),                                    \
                       .widen = IF_KEPT(name, widen_##name),                                        \
-                      .widen_from_tokens = INDEX_##name == INDEX_F32       ? SIZE_MAX              \
-                                           : INDEX_##name == INDEX_F8_E4M3 ? FLOAT_TILE_TOKENS + 1 \
-                                                                           : WIDEN_FROM_TOKENS,    \
-                      .multiply = IF_KEPT(name, multiply_##name),                                  \
-                      .multiply_rows = IF_KEPT(name, multiply_rows_##name),                        \
-                      COMPRESSED_PRODUCT(name)},
+                      .by_f32.of = {[FLOAT_ROWS] = IF_KEPT(name, float_rows_##name),               \
+                                    [COMPRESSED_TILES] = COMPRESSED_KERNEL(name),                  \
+                                    [FLOAT_TILES] = IF_KEPT(name, float_tiles_##name),             \
+                                    [WIDENED_TILES] = INDEX_##name == INDEX_F32                    \
+                                                          ? NULL                                   \
+                                                          : IF_KEPT(name, widened_tiles_##name)}},
 
 #define QUANTISED_ENTRY(name)                                                                      \
-    [INDEX_##name] = {.pack = IF_KEPT(name, pack_strip_##name),                                    \
-                      .decode = IF_KEPT(name, decode_parts_##name),                                \
-                      .widen = widen_quantised,                                                    \
-                      .widen_from_tokens = DECODED_TOKENS + 1,                                     \
-                      .multiply = multiply_decoded},
+    [INDEX_##name] = {                                                                             \
+        .pack = IF_KEPT(name, pack_strip_##name),                                                  \
+        .decode = IF_KEPT(name, decode_parts_##name),                                              \
+        .widen = widen_quantised,                                                                  \
+        .by_f32.of = {                                                                             \
+            [DECODED_TILES] = multiply_decoded, [WIDENED_TILES] = widened_tiles_quantised}},
 
 #define KERNEL_TABLE                                                                               \
     {                                                                                              \
         .gate = gate, .gate_backward = gate_backward, .count_magnitudes = count_magnitudes,        \
         .scale_rows = scale_rows, .transpose = transpose, .dot = dot,                              \
-        .scale_product = scale_product, .to_half = to_half, .to_f32 = to_f32,                      \
+        .scale_product = scale_product, .to_16_bits = to_16_bits, .to_f32 = to_f32,                \
         .round_rows = round_rows, .pack_transposed = pack_transposed,                              \
         .narrow = IF_COMPRESSING(narrow_to_bf16), .compress = IF_COMPRESSING(compress_strip),      \
-        .expand = IF_COMPRESSING(expand_groups),                                                   \
-        .single_pass_tokens = ACCUMULATORS / (PANEL / LANES),                                      \
+        .expand = IF_COMPRESSING(expand_bands),                                                    \
         .types = {FLOAT_TYPES(FLOAT_ENTRY) QUANTISED_TYPES(QUANTISED_ENTRY)},                      \
     }
 

@@ -6,20 +6,24 @@
 #include "kernels/products/float_rows.h"
 #include "kernels/products/float_tiles.h"
 
-static inline void multiply_pairs(const slice_product *product, prefetcher *ahead) {
-    multiply_float_slice(&format_BF16, *product, ahead);
+static inline void float_tiles_of_pairs(const slice_product *product, prefetcher *ahead) {
+    multiply_float_slice(&format_BF16_PAIRS, *product, ahead);
 }
 
-static inline void multiply_rows_of_pairs(const row_product *product) {
-    multiply_float_rows(&format_BF16, *product);
+static inline void float_rows_of_pairs(const slice_product *product, prefetcher *ahead) {
+    (void)ahead;
+    multiply_float_rows(&format_BF16_PAIRS, *product);
+}
+
+static inline void compressed_tiles_of_pairs(const slice_product *product, prefetcher *ahead) {
+    multiply_compressed(&format_BF16_PAIRS, product, ahead);
 }
 
 #define BF16_PAIRS_TABLE                                                                           \
     {                                                                                              \
-        .widen_from_tokens = SIZE_MAX, .multiply = IF_KEPT(BF16, multiply_pairs),                  \
-        .multiply_rows = IF_KEPT(BF16, multiply_rows_of_pairs),                                    \
-        .multiply_compressed = IF_KEPT(BF16, multiply_compressed),                                 \
-        .expand_from_tokens = EXPAND_FROM_TOKENS,                                                  \
+        .of[FLOAT_ROWS] = IF_KEPT(BF16, float_rows_of_pairs),                                      \
+        .of[COMPRESSED_TILES] = IF_KEPT(BF16, compressed_tiles_of_pairs),                          \
+        .of[FLOAT_TILES] = IF_KEPT(BF16, float_tiles_of_pairs),                                    \
     }
 
 #endif

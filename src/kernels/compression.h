@@ -5,7 +5,7 @@
 
 #include "kernels/decoders/floats.h"
 
-/* A unit is one vector of rows in one group: two vectors of low bytes, and one of indices. In a
+/* A unit is one vector of rows in one band: two vectors of low bytes, and one of indices. In a
  * plain strip, it is one vector of each of four planes. */
 enum { UNIT_BYTES = 3 * sizeof(vu), PAIR_PLANE = 4 * STRIP };
 
@@ -50,43 +50,42 @@ INLINE void separate_bytes(vu pair[2]) {
     UNROLLED for (int i = 0; i < 4; i++) { v_interleave(pair[0], pair[1], pair); }
 }
 
-static inline void compress_strip(const uint8_t *strip, size_t groups, compressed_strip *to) {
-    const size_t bytes = strip_bytes(&format_BF16, groups * GROUP_COLUMNS);
+static inline void compress_strip(const uint8_t *strip, size_t bands, compressed_strip *to) {
+    const size_t bytes = strip_bytes(&format_BF16, bands * BAND_COLUMNS);
     const uint8_t lowest = choose_high_bytes(strip, bytes, to->high_bytes);
     uint8_t *out = to->weights;
-    for (size_t unit = 0; unit < groups * STRIP_VECTORS; unit++, out += UNIT_BYTES) {
+    for (size_t unit = 0; unit < bands * STRIP_VECTORS; unit++, out += UNIT_BYTES) {
         const uint8_t *from =
             strip + unit / STRIP_VECTORS * 4 * PAIR_PLANE + unit % STRIP_VECTORS * sizeof(vu);
         vu indices = {0};
-        UNROLLED for (size_t half = 0; half < 2; half++, from += 2 * PAIR_PLANE) {
+        UNROLLED for (size_t side = 0; side < 2; side++, from += 2 * PAIR_PLANE) {
             vu pair[2] = {v_load_bits(from), v_load_bits(from + PAIR_PLANE)};
             separate_bytes(pair);
             const vb above = (vb)v_subtract_bytes(pair[1] & EACH_BYTE(0x7F), lowest);
-            indices |= ((vu)(above & (above > 0)) | bit_field(pair[1], 7, 1, 3)) << 4 * half;
-            v_store_bits(out + half * sizeof(vu), pair[0]);
+            indices |= ((vu)(above & (above > 0)) | bit_field(pair[1], 7, 1, 3)) << 4 * side;
+            v_store_bits(out + side * sizeof(vu), pair[0]);
         }
         v_store_bits(out + 2 * sizeof(vu), indices);
     }
 }
 
 /* Gives two of a unit's four planes. */
-INLINE void expand_half_unit(const uint8_t *unit, vu table, size_t half, vu pairs[2]) {
-    const vu indices = low_nibbles(v_shift_right(v_load_bits(unit + 2 * sizeof(vu)), 4 * half));
-    v_interleave(v_load_bits(unit + half * sizeof(vu)), v_lookup(table, indices), pairs);
+INLINE void expand_side(const uint8_t *unit, vu table, size_t side, vu pairs[2]) {
+    const vu indices = low_nibbles(v_shift_right(v_load_bits(unit + 2 * sizeof(vu)), 4 * side));
+    v_interleave(v_load_bits(unit + side * sizeof(vu)), v_lookup(table, indices), pairs);
 }
 
-static inline void expand_groups(const compressed_strip *from, size_t first, size_t end,
-                                 uint8_t *strip, prefetcher *ahead) {
+static inline void expand_bands(const compressed_strip *from, size_t first, size_t end,
+                                uint8_t *strip, prefetcher *ahead) {
     const vu table = v_load_table(from->high_bytes);
     prefetcher lines = *ahead;
-    ROLLED for (size_t group = first; group < end; group++) {
-        prefetch_for(&lines, EXPANDING_WORK * STRIP * GROUP_COLUMNS);
+    ROLLED for (size_t band = first; band < end; band++) {
+        prefetch_for(&lines, EXPANDING_WORK * STRIP * BAND_COLUMNS);
         UNROLLED for (size_t i = 0; i < 2 * STRIP_VECTORS; i++) {
-            const size_t v = i / 2, half = i % 2;
-            uint8_t *planes = strip + (4 * group + 2 * half) * PAIR_PLANE + v * sizeof(vu);
+            const size_t v = i / 2, side = i % 2;
+            uint8_t *planes = strip + (4 * band + 2 * side) * PAIR_PLANE + v * sizeof(vu);
             vu pairs[2];
-            expand_half_unit(from->weights + group * GROUP_BYTES + v * UNIT_BYTES, table, half,
-                             pairs);
+            expand_side(from->weights + band * BAND_BYTES + v * UNIT_BYTES, table, side, pairs);
             v_store_bits(planes, pairs[0]);
             v_store_bits(planes + PAIR_PLANE, pairs[1]);
         }

@@ -1,30 +1,71 @@
-/* The products with int8 inputs, for the instruction set whose header was included first. */
+/* The table of products with int8 inputs, for the instruction set whose header was included first.
+ * products/definitions.h says what they compute. */
 #ifndef SWIGLU_KERNELS_INT8_H
 #define SWIGLU_KERNELS_INT8_H
 
 #include "kernels/decoders/all.h"
-#include "kernels/products/int8_few_tokens.h"
+#include "kernels/products/int8/direct.h"
+#include "kernels/products/int8/held.h"
+#include "kernels/strips.h"
+
+#ifdef HAS_INT8_MATRICES
+#include "kernels/products/int8/matrices.h"
+#define MANY_TOKENS_KERNEL INT8_MATRICES
+#define MULTIPLY_MANY_TOKENS multiply_matrices
+#else
+#include "kernels/products/int8/tiles.h"
+#define MANY_TOKENS_KERNEL INT8_TILES
+#define MULTIPLY_MANY_TOKENS multiply_int8_tiles
+#endif
+
+/* Every form has a kernel for many tokens. The compiler drops those that no type calls. */
+#define KERNEL_OF_FORM(scales, minimum, quads, wide)                                               \
+    __attribute__((noinline, unused)) static void many_tokens_##scales##minimum##quads##wide(      \
+        const slice_product *product, prefetcher *ahead) {                                         \
+        MULTIPLY_MANY_TOKENS((int8_form){scales, minimum, quads, wide}, *product, ahead);          \
+    }
+
+#define CALL_IF_FORM_IS(scales, minimum, quads, wide)                                              \
+    if (same_form(form, (int8_form){scales, minimum, quads, wide}))                                \
+        many_tokens_##scales##minimum##quads##wide(product, ahead);
+
+ALL_FORMS(KERNEL_OF_FORM)
+
+__attribute__((always_inline)) INLINE void many_tokens(int8_form form, const slice_product *product,
+                                                       prefetcher *ahead){
+    ALL_FORMS(CALL_IF_FORM_IS)}
 
 #define INT8_KERNELS_OF(name)                                                                      \
-    static inline void int8_##name(const slice_product *product, prefetcher *ahead) {              \
-        multiply_int8(&format_##name, decode_##name, product, ahead);                              \
+    static inline void direct_##name(const slice_product *product, prefetcher *ahead) {            \
+        multiply_directly(&format_##name, decode_##name, *product, ahead);                         \
     }                                                                                              \
-    static inline void in_place_##name(const strip_source *source, const void *input, float *sums, \
-                                       prefetcher *ahead) {                                        \
-        multiply_in_place(&format_##name, pack_##name, decode_##name, *source, input, sums,        \
-                          ahead);                                                                  \
+    static inline void held_##name(const slice_product *product, prefetcher *ahead) {              \
+        multiply_held(&format_##name, decode_##name, *product, ahead);                             \
+    }                                                                                              \
+    static inline void many_tokens_##name(const slice_product *product, prefetcher *ahead) {       \
+        many_tokens(form_of(&format_##name), product, ahead);                                      \
     }
 
 QUANTISED_TYPES(INT8_KERNELS_OF)
 
-#define INT8_ENTRY(name) [INDEX_##name] = IF_KEPT(name, int8_##name),
+#define EVERY_TYPES_ENTRIES(name)                                                                  \
+    [INDEX_##name].of[INT8_DIRECT] = IF_KEPT(name, direct_##name),                                 \
+    [INDEX_##name].of[MANY_TOKENS_KERNEL] = IF_KEPT(name, many_tokens_##name),
 
-#define IN_PLACE_ENTRY(name) [INDEX_##name] = IF_KEPT(name, in_place_##name),
+#define HELD_ENTRY(name)                                                                           \
+    [INDEX_##name].of[INT8_HELD] = CAN_HOLD_CODES ? IF_KEPT(name, held_##name) : NULL,
+
+/* For the other types decoding is the larger cost, and two strips at once gain nothing. */
+/* clang-format off */
+#define HELD_TYPES(X)                                                                              \
+    ONE_PART_TYPES(X) X(IQ4_XS) X(NVFP4) X(Q2_K) X(Q4_K) X(Q6_K) X(TQ2_0) X(Q1_0) X(Q2_0)
+/* clang-format on */
 
 #define INT8_TABLE                                                                                 \
     {                                                                                              \
         .part_bytes = input_part_bytes, .share_inputs = share_inputs, .round = round_to_int8,      \
-        .multiply = {QUANTISED_TYPES(INT8_ENTRY)}, .in_place = {ONE_PART_TYPES(IN_PLACE_ENTRY)},   \
+        .has_wide_codes = has_wide_codes,                                                          \
+        .types = {QUANTISED_TYPES(EVERY_TYPES_ENTRIES) HELD_TYPES(HELD_ENTRY)},                    \
     }
 
 #endif

@@ -11,12 +11,12 @@
 enum { DECODING_WORK = 1, EXPANDING_WORK = 1, WIDENING_WORK = 2 };
 static inline size_t packing_work(const format *f) { return is_quantised(f) ? 1 : 3; }
 
-/* Four streams side by side, each a series of runs of cache lines. Addresses are numbers and not
- * pointers, since they may lie past the end of an array, harmlessly. */
+/* Four streams side by side, each a series of stretches of cache lines. Addresses are numbers and
+ * not pointers, since they may lie past the end of an array, harmlessly. */
 typedef struct prefetcher {
     uintptr_t address;
     size_t second, third; /* the distances to those streams. The fourth's is their sum */
-    size_t left_in_run, runs_after, run_lines, gap;
+    size_t left_in_stretch, stretches_after, stretch_lines, gap;
     int64_t work_to_next, work_per_line; /* a panel's work can overflow 32 bits */
 } prefetcher;
 
@@ -35,10 +35,10 @@ __attribute__((always_inline)) static inline void prefetch_for(prefetcher *p, si
         prefetch_address(p->address + p->second + p->third);
         p->address += CACHE_LINE;
         p->work_to_next += p->work_per_line;
-        if (__builtin_expect(--p->left_in_run > 0, 1)) continue;
+        if (__builtin_expect(--p->left_in_stretch > 0, 1)) continue;
         p->address += p->gap;
-        p->left_in_run = p->run_lines;
-        if (p->runs_after-- == 0) p->work_to_next = INT64_MAX;
+        p->left_in_stretch = p->stretch_lines;
+        if (p->stretches_after-- == 0) p->work_to_next = INT64_MAX;
     }
 }
 
@@ -46,8 +46,8 @@ __attribute__((always_inline)) static inline void prefetch_for(prefetcher *p, si
 __attribute__((always_inline)) static inline void keep_progress(prefetcher *p,
                                                                 const prefetcher *copy) {
     p->address = copy->address;
-    p->left_in_run = copy->left_in_run;
-    p->runs_after = copy->runs_after;
+    p->left_in_stretch = copy->left_in_stretch;
+    p->stretches_after = copy->stretches_after;
     p->work_to_next = copy->work_to_next;
 }
 

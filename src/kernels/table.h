@@ -26,11 +26,11 @@ typedef struct row_copy {
     size_t to_stride;
 } row_copy;
 
-/* STRIP rows in the caller's layout, from the first column of a slice. */
+/* Rows in the caller's layout, from the first column of a slice. A packer takes STRIP of them. */
 typedef struct strip_source {
     const uint8_t *data;
     size_t stride;
-    size_t depth; /* columns: a multiple of PART and of the block length */
+    size_t depth; /* columns. For a packer, a multiple of PART and of the block length */
     /* Grouped int8: the first column's scale, and how many columns from there on share it. */
     const float *scales;
     size_t scales_stride, group_size, left_in_group;
@@ -53,45 +53,43 @@ typedef struct packed_slice {
 /* sums[token][row] (+)= weights[row] . input[token] */
 typedef struct slice_product {
     packed_slice weights;
+    /* A kernel that reads the caller's rows takes these instead, over any number of slices. */
+    strip_source rows;
+    size_t row_count;
+
     const void *input; /* [tokens][SLICE], as f32, bf16 or parts of int8 */
+    size_t input_step; /* the bytes from there to the next slice's */
     size_t tokens;
     float *sums;
     size_t sums_stride; /* with int8 inputs PANEL, and the sums are aligned to a cache line */
-    bool add;           /* int8 kernels always add */
+    bool add;           /* int8 kernels on strips always add */
     void *scratch;      /* as for a slice of f32, and aligned to a cache line */
 } slice_product;
 
-enum { FEW_TOKENS = 4 };
+/* The inputs of the slice that holds a column. */
+static inline const void *slice_inputs(const slice_product *p, size_t column) {
+    return (const uint8_t *)p->input + column / SLICE * p->input_step;
+}
 
-/* The same for up to FEW_TOKENS and whole strips of floats in the caller's layout, over any depth.
- * The bits differ from a slice_product's. */
-typedef struct row_product {
-    const uint8_t *weights;
-    size_t stride, rows, depth;
-    const void *input; /* as for a slice_product, slice after slice, with zeros up to INPUT_UNIT */
-    size_t tokens, input_tokens;
-    float *sums;
-    size_t sums_stride;
-    bool add;
-} row_product;
-
-/* The most columns that a row_product takes in one step. */
-enum { INPUT_UNIT = 32 };
+enum {
+    ROW_TOKENS = 4, /* the most that a kernel on the caller's rows takes */
+    INPUT_UNIT = 32 /* it reads a ragged end of float inputs as far as a multiple of this */
+};
 
 /* The 16 bits of a weight that its strip's table cannot give, and where in the bf16 strip. */
 typedef struct patch {
     uint16_t offset, value;
 } patch;
 
-enum { GROUP_COLUMNS = 8, GROUP_BYTES = STRIP * GROUP_COLUMNS * 3 / 2, OWN_PATCHES = 8 };
+enum { BAND_COLUMNS = 8, BAND_BYTES = STRIP * BAND_COLUMNS * 3 / 2, OWN_PATCHES = 8 };
 
-/* One slice of a bf16 strip in 12 bits a weight, in whole groups of columns. The head is one cache
+/* One slice of a bf16 strip in 12 bits a weight, in whole bands of columns. The head is one cache
  * line. */
 typedef struct compressed_strip {
     uint8_t high_bytes[16];
     const patch *patches; /* its own, if they are enough */
     uint32_t patch_count;
-    uint32_t patched_groups; /* a bit for each */
+    uint32_t patched_bands; /* a bit for each */
     patch own_patches[OWN_PATCHES];
     _Alignas(CACHE_LINE) uint8_t weights[];
 } compressed_strip;
@@ -99,20 +97,34 @@ typedef struct compressed_strip {
 typedef void pack_fn(const strip_source *source, uint8_t *strip, prefetcher *ahead);
 typedef void multiply_fn(const slice_product *product, prefetcher *ahead);
 
+/* The product kernels, in order of preference. Each has a file of its name in kernels/products, and
+ * an entry in gemm/plan.c that says what it takes. */
+typedef enum kernel_id {
+    FLOAT_ROWS,
+    COMPRESSED_TILES,
+    FLOAT_TILES,
+    DECODED_TILES,
+    WIDENED_TILES,
+    INT8_HELD,
+    INT8_DIRECT,
+    INT8_MATRICES,
+    INT8_TILES,
+    KERNEL_COUNT
+} kernel_id;
+
+/* Those for one weight type and one kind of input. The others are null. */
+typedef struct products {
+    multiply_fn *of[KERNEL_COUNT];
+} products;
+
+/* From one of the slice's strips to a strip of f32. */
+typedef void widen_fn(const packed_slice *slice, size_t strip, float *to, prefetcher *ahead);
+
 typedef struct type_kernels {
     pack_fn *pack;
     decode_fn *decode; /* for quantised types */
-    /* From one of the slice's strips to a strip of f32. */
-    void (*widen)(const packed_slice *slice, size_t strip, float *to, prefetcher *ahead);
-    /* From this many tokens on, it pays to widen the weights once rather than in every tile.
-     * `multiply` need not take so many. */
-    size_t widen_from_tokens;
-    multiply_fn *multiply;
-    void (*multiply_rows)(const row_product *product); /* for float types */
-    /* For bf16: a whole panel whose strips are compressed, with their patched groups expanded in
-     * the scratch memory. From so many tokens on, it pays to expand all the groups there. */
-    multiply_fn *multiply_compressed;
-    size_t expand_from_tokens;
+    widen_fn *widen;
+    products by_f32;
 } type_kernels;
 
 /* Products with int8 inputs, whose form depends on the weights and on the dot instruction. */
@@ -121,10 +133,8 @@ typedef struct int8_kernels {
     bool (*share_inputs)(const format *a, const format *b);
     /* Rounds rows of whole parts into to[row][SLICE / PART]. Ignores rows->to. */
     void (*round)(const format *weights, const row_copy *rows, void *to);
-    multiply_fn *multiply[TYPE_COUNT];
-    /* sums[row] = a strip of the caller's rows . the only token. For types with short blocks. */
-    void (*in_place[TYPE_COUNT])(const strip_source *source, const void *input, float *sums,
-                                 prefetcher *ahead);
+    bool (*has_wide_codes)(const format *weights);
+    products types[TYPE_COUNT];
 } int8_kernels;
 
 typedef struct kernels {
@@ -142,7 +152,7 @@ typedef struct kernels {
     void (*scale_product)(size_t n, const float *const abc[3], float scale, float shift, float *to,
                           bool add);
     /* To f16 or bf16, and from those or F8_E4M3. */
-    void (*to_half)(swiglu_type type, size_t n, const float *from, uint16_t *to);
+    void (*to_16_bits)(swiglu_type type, size_t n, const float *from, uint16_t *to);
     void (*to_f32)(swiglu_type type, size_t n, const void *from, float *to);
     /* Rounds to bf16. If `narrow`, each row of `to` holds 16-bit values. */
     void (*round_rows)(const row_copy *rows, bool narrow);
@@ -152,10 +162,8 @@ typedef struct kernels {
     /* As in kernels/compression.h, or null where nothing is compressed. */
     bool (*narrow)(const format *f, uint8_t *strip, size_t depth);
     void (*compress)(const uint8_t *strip, size_t groups, compressed_strip *to);
-    void (*expand)(const compressed_strip *from, size_t first_group, size_t end, uint8_t *strip,
+    void (*expand)(const compressed_strip *from, size_t first_band, size_t end, uint8_t *strip,
                    prefetcher *ahead);
-    /* Up to this many tokens, a product goes over float weights once, all strips side by side. */
-    size_t single_pass_tokens;
     type_kernels types[TYPE_COUNT];
 } kernels;
 

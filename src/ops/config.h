@@ -3,7 +3,7 @@
 #define SWIGLU_OPS_CONFIG_H
 
 #include "base/check.h"
-#include "base/threads.h"
+#include "base/shares.h"
 #include "targets/dispatch.h"
 
 typedef struct shape {

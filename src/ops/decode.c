@@ -3,26 +3,28 @@
 #include "formats/matrix.h"
 #include "ops/config.h"
 
-static void convert_to_half(swiglu_type type, size_t n, const float *x, uint16_t *y) {
+static void convert_to_16_bits(swiglu_type type, size_t n, const float *x, uint16_t *y) {
     const fp_mode callers = fp_enter(FP_IEEE);
-    active_kernels()->to_half(type, n, x, y);
+    active_kernels()->to_16_bits(type, n, x, y);
     fp_restore(callers);
 }
 
-static void from_half(swiglu_type type, size_t n, const void *x, float *y) {
+static void from_16_bits(swiglu_type type, size_t n, const void *x, float *y) {
     const fp_mode callers = fp_enter(FP_IEEE);
     active_kernels()->to_f32(type, n, x, y);
     fp_restore(callers);
 }
 
 void swiglu_f32_to_f16(size_t n, const float *x, uint16_t *y) {
-    convert_to_half(SWIGLU_F16, n, x, y);
+    convert_to_16_bits(SWIGLU_F16, n, x, y);
 }
 void swiglu_f32_to_bf16(size_t n, const float *x, uint16_t *y) {
-    convert_to_half(SWIGLU_BF16, n, x, y);
+    convert_to_16_bits(SWIGLU_BF16, n, x, y);
 }
-void swiglu_f16_to_f32(size_t n, const uint16_t *x, float *y) { from_half(SWIGLU_F16, n, x, y); }
-void swiglu_bf16_to_f32(size_t n, const uint16_t *x, float *y) { from_half(SWIGLU_BF16, n, x, y); }
+void swiglu_f16_to_f32(size_t n, const uint16_t *x, float *y) { from_16_bits(SWIGLU_F16, n, x, y); }
+void swiglu_bf16_to_f32(size_t n, const uint16_t *x, float *y) {
+    from_16_bits(SWIGLU_BF16, n, x, y);
+}
 
 /* Decodes up to STRIP neighbouring blocks of a row, as if each were a row of one strip. */
 static void decode_blocks(const swiglu_matrix *view, size_t row, size_t first, size_t count,
@@ -44,7 +46,8 @@ static void decode_blocks(const swiglu_matrix *view, size_t row, size_t first, s
     const type_kernels *own = kernels_for(&f);
     own->pack(&(strip_source){blocks, f.block_bytes, f.block_length, scales, 1, PART, PART}, strip,
               &none);
-    own->widen(&(packed_slice){&f, own->decode, strip, 0, 1, f.block_length}, 0, decoded, &none);
+    own->widen(&(packed_slice){&f, decoder_for(&f), strip, 0, 1, f.block_length}, 0, decoded,
+               &none);
     k->transpose(&(row_copy){f.block_length, count, decoded, STRIP, values, f.block_length});
 }
 

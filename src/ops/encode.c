@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/check.h"
-#include "base/threads.h"
+#include "base/shares.h"
 #include "ops/config.h"
 #include "ops/encode_bundle.h"
 
@@ -17,9 +17,9 @@ typedef struct quantiser {
 } quantiser;
 
 static const quantiser quantisers[] = {
-    {SWIGLU_Q8_0, 127 * HALF_MAX, swiglu_encode_q8_0},
-    {SWIGLU_Q4_0, 8 * HALF_MAX, swiglu_encode_q4_0},
-    {SWIGLU_Q4_K, 63 * HALF_MAX, swiglu_encode_q4_k},
+    {SWIGLU_Q8_0, 127 * F16_MAX, swiglu_encode_q8_0},
+    {SWIGLU_Q4_0, 8 * F16_MAX, swiglu_encode_q4_0},
+    {SWIGLU_Q4_K, 63 * F16_MAX, swiglu_encode_q4_k},
 };
 
 typedef struct job {

@@ -93,16 +93,16 @@ void swiglu_nearest_levels(const bundle *weights, const grid *chosen,
     }
 }
 
-void swiglu_round_to_half(size_t n, float *values) {
-    uint16_t halves[BUNDLE_GROUPS];
-    for (size_t i = 0; i < n; i++) values[i] = lesser(greater(values[i], -HALF_MAX), HALF_MAX);
-    swiglu_f32_to_f16(n, values, halves);
-    swiglu_f16_to_f32(n, halves, values);
+void swiglu_round_to_f16(size_t n, float *values) {
+    uint16_t shorts[BUNDLE_GROUPS];
+    for (size_t i = 0; i < n; i++) values[i] = lesser(greater(values[i], -F16_MAX), F16_MAX);
+    swiglu_f32_to_f16(n, values, shorts);
+    swiglu_f16_to_f32(n, shorts, values);
 }
 
-void swiglu_store_half(float value, uint8_t *bytes) {
-    uint16_t half = 0;
-    swiglu_f32_to_f16(1, &value, &half);
-    bytes[0] = (uint8_t)half;
-    bytes[1] = (uint8_t)(half >> 8);
+void swiglu_store_f16(float value, uint8_t *bytes) {
+    uint16_t f16 = 0;
+    swiglu_f32_to_f16(1, &value, &f16);
+    bytes[0] = (uint8_t)f16;
+    bytes[1] = (uint8_t)(f16 >> 8);
 }

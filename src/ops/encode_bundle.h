@@ -9,8 +9,8 @@
 
 enum { GROUP_LENGTH = 32, BUNDLE_GROUPS = 8, BUNDLE_LENGTH = GROUP_LENGTH * BUNDLE_GROUPS };
 
-#define HALF_MAX 65504.0f
-#define HALF_MIN 0x1p-24f
+#define F16_MAX 65504.0f
+#define F16_MIN 0x1p-24f
 
 typedef struct bundle {
     float value[GROUP_LENGTH][BUNDLE_GROUPS];
@@ -50,8 +50,8 @@ void swiglu_nearest_levels(const bundle *weights, const grid *chosen,
                            int8_t levels[GROUP_LENGTH][BUNDLE_GROUPS]);
 
 /* Rounds up to BUNDLE_GROUPS values to the nearest finite f16, in place. */
-void swiglu_round_to_half(size_t n, float *values);
-void swiglu_store_half(float value, uint8_t *bytes);
+void swiglu_round_to_f16(size_t n, float *values);
+void swiglu_store_f16(float value, uint8_t *bytes);
 
 /* Unlike fminf and fmaxf, these are one instruction on x86. */
 static inline float lesser(float a, float b) { return a < b ? a : b; }

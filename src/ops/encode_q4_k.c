@@ -124,8 +124,8 @@ static block choose_multiples(const bundle *weights, const grid *ideal, const fl
 }
 
 static float to_unit(float value) {
-    value = greater(value, HALF_MIN);
-    swiglu_round_to_half(1, &value);
+    value = greater(value, F16_MIN);
+    swiglu_round_to_f16(1, &value);
     return value;
 }
 
@@ -134,7 +134,7 @@ static float first_unit(const float *ideal) {
     for (size_t g = 0; g < BUNDLE_GROUPS; g++) largest = greater(ideal[g], largest);
     const float unit = to_unit(largest / TOP_MULTIPLE);
     /* Among f16's subnormals, rounding down can leave the largest far out of reach. */
-    return unit * (TOP_MULTIPLE + 0.5f) < largest ? to_unit(unit + HALF_MIN) : unit;
+    return unit * (TOP_MULTIPLE + 0.5f) < largest ? to_unit(unit + F16_MIN) : unit;
 }
 
 static void refit_units(const bundle *weights, const float *mass, block *best) {
@@ -186,8 +186,8 @@ static void store_multiples(const block *coded, uint8_t *bytes) {
 
 void swiglu_encode_q4_k(const bundle *weights, uint8_t *bytes) {
     const block best = choose_block(weights);
-    swiglu_store_half(best.unit[STEP], bytes);
-    swiglu_store_half(best.unit[OFFSET], bytes + 2);
+    swiglu_store_f16(best.unit[STEP], bytes);
+    swiglu_store_f16(best.unit[OFFSET], bytes + 2);
     store_multiples(&best, bytes + 4);
 
     const grid chosen = grid_of(&best);

@@ -28,7 +28,7 @@ static void try_reach(const bundle *weights, float reach, grid *best, float *bes
     for (size_t g = 0; g < BUNDLE_GROUPS; g++) {
         const float most = weights->most[g], least = weights->least[g];
         const float step = (most > -least ? most : least) / reach;
-        trial.step[g] = copysignf(greater(fabsf(step), HALF_MIN), step);
+        trial.step[g] = copysignf(greater(fabsf(step), F16_MIN), step);
     }
     moments sums;
     swiglu_measure_steps(weights, &trial, &sums);
@@ -36,7 +36,7 @@ static void try_reach(const bundle *weights, float reach, grid *best, float *bes
     float fitted[BUNDLE_GROUPS];
     for (size_t g = 0; g < BUNDLE_GROUPS; g++)
         fitted[g] = sums.qq[g] > 0 ? trial.step[g] + sums.rq[g] / sums.qq[g] : 0;
-    swiglu_round_to_half(BUNDLE_GROUPS, fitted);
+    swiglu_round_to_f16(BUNDLE_GROUPS, fitted);
     for (size_t g = 0; g < BUNDLE_GROUPS; g++) {
         const float change = fitted[g] - trial.step[g];
         const float error = sums.rr[g] + change * (change * sums.qq[g] - 2 * sums.rq[g]);
@@ -60,7 +60,7 @@ void swiglu_encode_q8_0(const bundle *weights, uint8_t *blocks) {
     int8_t levels[GROUP_LENGTH][BUNDLE_GROUPS];
     swiglu_nearest_levels(weights, &best, levels);
     for (size_t g = 0; g < weights->groups; g++) {
-        swiglu_store_half(best.step[g], blocks);
+        swiglu_store_f16(best.step[g], blocks);
         blocks += sizeof(uint16_t);
         for (size_t i = 0; i < GROUP_LENGTH; i++) *blocks++ = (uint8_t)levels[i][g];
     }
@@ -71,7 +71,7 @@ void swiglu_encode_q4_0(const bundle *weights, uint8_t *blocks) {
     int8_t levels[GROUP_LENGTH][BUNDLE_GROUPS];
     swiglu_nearest_levels(weights, &best, levels);
     for (size_t g = 0; g < weights->groups; g++) {
-        swiglu_store_half(best.step[g], blocks);
+        swiglu_store_f16(best.step[g], blocks);
         blocks += sizeof(uint16_t);
         for (size_t i = 0; i < GROUP_LENGTH / 2; i++)
             *blocks++ = (uint8_t)((levels[i][g] + 8) | (levels[i + GROUP_LENGTH / 2][g] + 8) << 4);

@@ -4,10 +4,10 @@
 #include "ops/norm.h"
 
 /* Tokens whose inverse RMS is kept on the stack at once. */
-enum { GROUP = 512 };
+enum { NORM_TILE = 512 };
 
 /* The stack holds the weight gradient's carries up to this width. A wider one is rounded once for
- * each group. */
+ * each tile of tokens. */
 enum { WIDEST_CARRIED_NORM = 4096 };
 
 typedef struct norm_job {
@@ -16,7 +16,7 @@ typedef struct norm_job {
     swiglu_batch batch; /* with its strides filled in */
     team workers;
     swiglu_norm_grads grads;
-    size_t first, count; /* the group's tokens */
+    size_t first, count; /* the tile's tokens */
     float *inverses;
 } norm_job;
 
@@ -122,10 +122,10 @@ static void find_input_gradient(void *arg, size_t begin, size_t end) {
     }
 }
 
-static void go_back_by_groups(norm_job *job, float *carries) {
+static void go_back_by_tiles(norm_job *job, float *carries) {
     const size_t grain = VALUES_PER_CLAIM / job->width;
-    for (; job->first < job->batch.tokens; job->first += GROUP) {
-        job->count = min_size(GROUP, job->batch.tokens - job->first);
+    for (; job->first < job->batch.tokens; job->first += NORM_TILE) {
+        job->count = min_size(NORM_TILE, job->batch.tokens - job->first);
         swiglu_run_ranges(&job->workers, job->count, grain, find_inverses, job);
         if (job->grads.weight)
             swiglu_add_column_sums(&job->workers,
@@ -139,12 +139,12 @@ static void go_back_by_groups(norm_job *job, float *carries) {
 /* Not inlined, so that only a long batch takes this much stack. */
 __attribute__((noinline)) static void go_back_with_carries(norm_job *job) {
     float carries[WIDEST_CARRIED_NORM] = {0};
-    go_back_by_groups(job, carries);
+    go_back_by_tiles(job, carries);
 }
 
 swiglu_status swiglu_rmsnorm_backward(size_t width, const swiglu_norm *norm,
                                       const swiglu_batch *batch, const swiglu_norm_grads *grads) {
-    float inverses[GROUP];
+    float inverses[NORM_TILE];
     norm_job job = {.inverses = inverses};
     array_list arrays;
     TRY(check(width, norm, batch, READ, &arrays, &job));
@@ -159,9 +159,9 @@ swiglu_status swiglu_rmsnorm_backward(size_t width, const swiglu_norm *norm,
 
     job.grads = *grads;
     if (grads->weight && !grads->accumulate) memset(grads->weight, 0, width * sizeof(float));
-    if (tokens > GROUP && width <= WIDEST_CARRIED_NORM)
+    if (tokens > NORM_TILE && width <= WIDEST_CARRIED_NORM)
         go_back_with_carries(&job);
     else
-        go_back_by_groups(&job, NULL);
+        go_back_by_tiles(&job, NULL);
     return SWIGLU_OK;
 }

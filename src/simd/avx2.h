@@ -5,7 +5,7 @@
 #define LANES 8
 #include "simd/x86.h"
 
-enum { ACCUMULATORS = 12, WIDEN_FROM_TOKENS = 24 };
+enum { ACCUMULATORS = 12 };
 
 INLINE vf v_fma(vf a, vf b, vf c) { return _mm256_fmadd_ps(a, b, c); }
 
@@ -47,8 +47,8 @@ INLINE __m128i narrow(vu x) {
 INLINE void v_store_u16(void *to, vu x) { _mm_storeu_si128(to, narrow(x & 0xFFFF)); }
 
 INLINE void v_store_u8(void *to, vu x) {
-    const __m128i halves = narrow(x & 0xFF);
-    _mm_storeu_si64(to, _mm_packus_epi16(halves, halves));
+    const __m128i shorts = narrow(x & 0xFF);
+    _mm_storeu_si64(to, _mm_packus_epi16(shorts, shorts));
 }
 
 INLINE narrow_16 v_load_i8(const void *from) {
@@ -68,7 +68,7 @@ INLINE void v_interleave(vu a, vu b, vu to[2]) {
     to[1] = (vu)_mm256_unpackhi_epi8((__m256i)a, (__m256i)b);
 }
 
-INLINE vu v_join(const four_lanes fours[LANES / 4]) { return (vu)join_halves(fours); }
+INLINE vu v_join(const four_lanes fours[LANES / 4]) { return (vu)join_128(fours); }
 
 INLINE vu v_repeat_byte(vu x, unsigned byte) {
     return v_lookup(x, v_load_table(lane_starts) + byte * 0x01010101U);
@@ -109,11 +109,11 @@ INLINE vi v_dot_bytes(vi partial, vu codes, vu inputs) {
 #endif
 }
 
-INLINE vi v_dot_halves(vi sum, vu a, vu b) {
+INLINE vi v_dot_shorts(vi sum, vu a, vu b) {
     return in_order(sum + (vi)_mm256_madd_epi16((__m256i)a, (__m256i)b));
 }
 
-INLINE vi v_add_halves(vi partial) {
+INLINE vi v_add_shorts(vi partial) {
     return (vi)_mm256_madd_epi16((__m256i)partial, _mm256_set1_epi16(1));
 }
 

@@ -3,9 +3,6 @@
 #define SWIGLU_SIMD_AVX512_H
 
 #define LANES 16
-#ifdef HAS_BF16_PAIRS
-#define WORD_COLUMNS 2
-#endif
 /* GCC does not fold a broadcast into the dot instruction by itself. */
 #if defined(HAS_VNNI) && !defined(SWIGLU_EMULATE_VNNI) && !defined(SWIGLU_COMPACT) &&              \
     !defined(__clang__)
@@ -13,13 +10,13 @@
 #endif
 #include "simd/x86.h"
 
-enum { ACCUMULATORS = 24, WIDEN_FROM_TOKENS = 160 };
+enum { ACCUMULATORS = 24 };
 
 INLINE vf v_fma(vf a, vf b, vf c) { return _mm512_fmadd_ps(a, b, c); }
 
 #ifdef HAS_BF16_PAIRS
-/* The same bits as an FMA of the high halves and then one of the low, with subnormals flushed. */
-INLINE vf v_accumulate_words(vf a, vf b, vf c) {
+/* The same bits as an FMA of the high values and then one of the low, with subnormals flushed. */
+INLINE vf v_accumulate_pairs(vf a, vf b, vf c) {
     ADD_IN_PLACE("vdpbf16ps", c, a, b, _mm512_dpbf16_ps(c, (__m512bh)a, (__m512bh)b));
     return c;
 }
@@ -42,19 +39,19 @@ INLINE vu v_shift_right(vu x, unsigned count) {
 
 INLINE vu v_max_unsigned(vu a, vu b) { return (vu)_mm512_max_epu32((__m512i)a, (__m512i)b); }
 
-INLINE __m256i low_half(vu x) { return _mm512_castsi512_si256((__m512i)x); }
-INLINE __m256i high_half(vu x) { return _mm512_extracti64x4_epi64((__m512i)x, 1); }
+INLINE __m256i low_256(vu x) { return _mm512_castsi512_si256((__m512i)x); }
+INLINE __m256i high_256(vu x) { return _mm512_extracti64x4_epi64((__m512i)x, 1); }
 
 INLINE uint32_t v_max_across(vu x) {
-    return max_across_256(_mm256_max_epu32(low_half(x), high_half(x)));
+    return max_across_256(_mm256_max_epu32(low_256(x), high_256(x)));
 }
 
 INLINE uint32_t v_sum_across(vu x) {
-    return sum_across_256(_mm256_add_epi32(low_half(x), high_half(x)));
+    return sum_across_256(_mm256_add_epi32(low_256(x), high_256(x)));
 }
 
 INLINE float v_add_across(vf x) {
-    return add_across_256((__m256)low_half((vu)x) + (__m256)high_half((vu)x));
+    return add_across_256((__m256)low_256((vu)x) + (__m256)high_256((vu)x));
 }
 
 INLINE __m256i load_256(const void *from) { return _mm256_loadu_si256((const __m256i_u *)from); }
@@ -90,8 +87,7 @@ INLINE void v_interleave(vu a, vu b, vu to[2]) {
 }
 
 INLINE vu v_join(const four_lanes fours[LANES / 4]) {
-    return (vu)_mm512_inserti64x4(_mm512_castsi256_si512(join_halves(fours)),
-                                  join_halves(fours + 2), 1);
+    return (vu)_mm512_inserti64x4(_mm512_castsi256_si512(join_128(fours)), join_128(fours + 2), 1);
 }
 
 INLINE vu v_repeat_byte(vu x, unsigned byte) {
@@ -161,11 +157,11 @@ INLINE vi v_dot_quad(vi partial, vu codes, const int8_t *inputs, size_t quad, bo
 }
 #endif
 
-INLINE vi v_dot_halves(vi sum, vu a, vu b) {
+INLINE vi v_dot_shorts(vi sum, vu a, vu b) {
     return in_order(sum + (vi)_mm512_madd_epi16((__m512i)a, (__m512i)b));
 }
 
-INLINE vi v_add_halves(vi partial) {
+INLINE vi v_add_shorts(vi partial) {
     return (vi)_mm512_madd_epi16((__m512i)partial, _mm512_set1_epi16(1));
 }
 

@@ -9,7 +9,7 @@
 #error "swiglu needs a little-endian CPU"
 #endif
 
-enum { ACCUMULATORS = 12, WIDEN_FROM_TOKENS = 7, DOT_IN_16_BITS = 1, DOT_SIGNED = 0 };
+enum { ACCUMULATORS = 12, DOT_IN_16_BITS = 1, DOT_SIGNED = 0 };
 
 typedef double wide_floats __attribute__((vector_size(LANES * 8)));
 typedef uint8_t narrow_8 __attribute__((vector_size(LANES)));
@@ -65,23 +65,23 @@ INLINE void v_store_u8(void *to, vu x) {
 enum { REBIAS = (127 - 15) << 23 };
 
 INLINE vf v_load_f16(const void *from) {
-    const vu half = v_load_u16(from);
-    const vi size = (vi)(half & 0x7FFF);
+    const vu f16 = v_load_u16(from);
+    const vi size = (vi)(f16 & 0x7FFF);
     vu bits = ((vu)size << 13) + REBIAS;
     bits = select_bits(size >= 0x7C00, bits + REBIAS, bits);
     bits = select_bits(size < 0x0400, (vu)(v_to_float(size) * 0x1p-24F), bits);
-    return (vf)(bits | (half & 0x8000) << 16);
+    return (vf)(bits | (f16 & 0x8000) << 16);
 }
 
 INLINE void v_store_f16(void *to, vf x) {
     const vf size = v_abs(x);
     const vu bits = (vu)size;
-    vu half = (bits - REBIAS + 0xFFF + (bits >> 13 & 1)) >> 13;
+    vu f16 = (bits - REBIAS + 0xFFF + (bits >> 13 & 1)) >> 13;
     /* Floats from 0.5 to 1 are spaced as f16's subnormals are, so the sum rounds to those. */
-    half = select_bits(size < 0x1p-14F, (vu)(size + 0.5F) - (vu)v_splat(0.5F), half);
-    half = select_bits(size >= 0x1p16F, v_splat_bits(0x7C00), half);
-    half = select_bits(bits > 0x7F800000, 0x7E00 | (bits >> 13 & 0x3FF), half);
-    v_store_u16(to, half | ((vu)x >> 16 & 0x8000));
+    f16 = select_bits(size < 0x1p-14F, (vu)(size + 0.5F) - (vu)v_splat(0.5F), f16);
+    f16 = select_bits(size >= 0x1p16F, v_splat_bits(0x7C00), f16);
+    f16 = select_bits(bits > 0x7F800000, 0x7E00 | (bits >> 13 & 0x3FF), f16);
+    v_store_u16(to, f16 | ((vu)x >> 16 & 0x8000));
 }
 
 INLINE narrow_16 v_load_i8(const void *from) {

@@ -12,7 +12,7 @@
 #endif
 #include "simd/vector.h"
 
-enum { ACCUMULATORS = 24, WIDEN_FROM_TOKENS = 24, DOT_SIGNED = 1 };
+enum { ACCUMULATORS = 24, DOT_SIGNED = 1 };
 #ifdef HAS_DOT
 enum { DOT_IN_16_BITS = 0 };
 #else
@@ -64,9 +64,9 @@ INLINE vu v_load_u8(const void *from) {
 }
 
 INLINE void v_store_u8(void *to, vu x) {
-    const uint16x4_t halves = vmovn_u32(x);
+    const uint16x4_t shorts = vmovn_u32(x);
     const uint32_t bytes =
-        vget_lane_u32(vreinterpret_u32_u8(vmovn_u16(vcombine_u16(halves, halves))), 0);
+        vget_lane_u32(vreinterpret_u32_u8(vmovn_u16(vcombine_u16(shorts, shorts))), 0);
     memcpy(to, &bytes, sizeof bytes);
 }
 
@@ -140,12 +140,12 @@ INLINE vi v_rounder_start(void) {
 }
 #endif
 
-INLINE vi v_dot_halves(vi sum, vu a, vu b) {
+INLINE vi v_dot_shorts(vi sum, vu a, vu b) {
     const int16x8_t left = (int16x8_t)a, right = (int16x8_t)b;
     return sum + vpaddq_s32(vmull_s16(vget_low_s16(left), vget_low_s16(right)),
                             vmull_high_s16(left, right));
 }
 
-INLINE vi v_add_halves(vi partial) { return vpaddlq_s16((int16x8_t)partial); }
+INLINE vi v_add_shorts(vi partial) { return vpaddlq_s16((int16x8_t)partial); }
 
 #endif

@@ -22,12 +22,12 @@ INLINE vu v_lookup(vu table, vu bytes) {
 
 INLINE vu v_repeat_byte(vu x, unsigned byte) { return (x >> 8 * byte & 0xFF) * 0x01010101U; }
 
-INLINE vi low_halves(vu x) { return (vi)(x << 16) >> 16; }
+INLINE vi low_shorts(vu x) { return (vi)(x << 16) >> 16; }
 
-INLINE vi v_dot_halves(vi sum, vu a, vu b) {
-    return sum + low_halves(a) * low_halves(b) + ((vi)a >> 16) * ((vi)b >> 16);
+INLINE vi v_dot_shorts(vi sum, vu a, vu b) {
+    return sum + low_shorts(a) * low_shorts(b) + ((vi)a >> 16) * ((vi)b >> 16);
 }
 
-INLINE vi v_add_halves(vi partial) { return low_halves((vu)partial) + (partial >> 16); }
+INLINE vi v_add_shorts(vi partial) { return low_shorts((vu)partial) + (partial >> 16); }
 
 #endif

@@ -21,10 +21,10 @@ INLINE vu v_repeat_byte(vu x, unsigned byte) {
     return v_lookup(x, ((vu){0, 4, 8, 12} + byte) * 0x01010101U);
 }
 
-INLINE vi v_dot_halves(vi sum, vu a, vu b) {
+INLINE vi v_dot_shorts(vi sum, vu a, vu b) {
     return sum + (vi)wasm_i32x4_dot_i16x8((v128_t)a, (v128_t)b);
 }
 
-INLINE vi v_add_halves(vi partial) { return (vi)wasm_i32x4_extadd_pairwise_i16x8((v128_t)partial); }
+INLINE vi v_add_shorts(vi partial) { return (vi)wasm_i32x4_extadd_pairwise_i16x8((v128_t)partial); }
 
 #endif

@@ -1,5 +1,6 @@
 /* The vector vocabulary. An instruction set's header defines LANES, includes this file, and defines
- * the operations declared below. Arithmetic, shifts and logic are the compiler's vector operators.
+ * the operations declared below. It also says how many ACCUMULATORS, or running sums, a tile may
+ * keep in registers. Arithmetic, shifts and logic are the compiler's vector operators.
  *
  * Every operation gives the same bits on every instruction set, except v_add_across, the partial
  * sums of v_dot_bytes, and the multiply-adds where there is no FMA. */
@@ -34,13 +35,13 @@
 typedef float vf __attribute__((vector_size(LANES * 4)));
 typedef int32_t vi __attribute__((vector_size(LANES * 4)));
 typedef uint32_t vu __attribute__((vector_size(LANES * 4)));
-/* The same bits as 16-bit halves, unsigned and signed, and as bytes, signed and unsigned. */
+/* The same bits as 16-bit shorts, unsigned and signed, and as bytes, signed and unsigned. */
 typedef uint16_t vh __attribute__((vector_size(LANES * 4)));
 typedef int16_t vs __attribute__((vector_size(LANES * 4)));
 typedef int8_t vb __attribute__((vector_size(LANES * 4)));
 typedef uint8_t vub __attribute__((vector_size(LANES * 4)));
 typedef uint32_t four_lanes __attribute__((vector_size(16)));
-/* One 16-bit value for each lane, in half a vector. */
+/* One 16-bit value for each lane, in a narrower vector. */
 typedef uint16_t narrow_16 __attribute__((vector_size(LANES * 2)));
 
 INLINE vf v_fma(vf a, vf b, vf c);
@@ -79,7 +80,8 @@ INLINE narrow_16 v_load_i8(const void *from);
 INLINE vu v_load_table(const uint8_t table[16]);
 INLINE vu v_lookup(vu table, vu bytes);
 #ifndef SWIGLU_SIMD_GENERIC_H
-/* Within each 16 bytes, takes a byte of a and one of b in turn: the first halves', then the rest.
+/* Within each 16 bytes, takes a byte of a and one of b in turn: the first eight of each, then the
+ * rest.
  */
 INLINE void v_interleave(vu a, vu b, vu to[2]);
 #endif
@@ -90,14 +92,14 @@ INLINE vu v_repeat_byte(vu x, unsigned byte);
 INLINE void v_load_columns(const uint8_t *from, size_t stride, size_t count, vu *words);
 
 /* Each lane's four products of unsigned code bytes and signed input bytes, added to a partial sum.
- * Where DOT_IN_16_BITS, the partial sum is two 16-bit halves, which wrap, and v_add_halves adds
+ * Where DOT_IN_16_BITS, the partial sum is two shorts, which wrap, and v_add_shorts adds
  * them up; elsewhere it is the sum itself. Where DOT_SIGNED, codes are signed too. */
 INLINE vi v_dot_bytes(vi partial, vu codes, vu inputs);
 /* The same for one quad of a part's inputs, in every lane. `shared` says that it is used again. */
 INLINE vi v_dot_quad(vi partial, vu codes, const int8_t *inputs, size_t quad, bool shared);
-/* Each lane's two products of signed 16-bit halves, added to the sum. */
-INLINE vi v_dot_halves(vi sum, vu a, vu b);
-INLINE vi v_add_halves(vi partial);
+/* Each lane's two products of signed shorts, added to the sum. */
+INLINE vi v_dot_shorts(vi sum, vu a, vu b);
+INLINE vi v_add_shorts(vi partial);
 
 INLINE vf v_splat(float x) { return x - (vf){0}; }
 INLINE vu v_splat_bits(uint32_t x) { return x + (vu){0}; }
@@ -139,17 +141,9 @@ INLINE vu v_gather(const uint32_t *table, const uint8_t *indices, size_t bytes, 
     return v_join(fours);
 }
 
-/* The float products take their operands as 32-bit words. A word is one f32 column, except where
- * the instruction set's header makes it two bf16 columns. */
-INLINE vf v_accumulate_words(vf a, vf b, vf c);
-#ifndef WORD_COLUMNS
-#define WORD_COLUMNS 1
-INLINE vf v_accumulate_words(vf a, vf b, vf c) { return v_accumulate(a, b, c); }
-#endif
-
 #ifndef HAS_PRODUCT_BY_LANE
-/* The same, where every lane of b has one word. */
-INLINE vf v_accumulate_splat(vf a, vf b, vf c) { return v_accumulate_words(a, b, c); }
+/* v_accumulate, where every lane of b has one value. */
+INLINE vf v_accumulate_splat(vf a, vf b, vf c) { return v_accumulate(a, b, c); }
 #endif
 
 INLINE vf v_splat_word(const void *from) {
@@ -205,14 +199,11 @@ INLINE void v_store_some(float *to, vf x, size_t count) {
         if (at < (n)) step(__VA_ARGS__, at, (n)-at);                                               \
     } while (0)
 
-/* Adding this rounds a small float to a whole number, which then lies in the sum's low bits. */
-#define ROUNDER 0x1.8p23F
-
 /* v_ldexp for instruction sets that lack it: two factors, so that neither is subnormal. */
 INLINE vf v_ldexp_in_two_steps(vf x, vf n) {
     const vi whole = __builtin_convertvector(n, vi);
-    const vi half = whole >> 1;
-    return x * (vf)((vu)(half + 127) << 23) * (vf)((vu)(whole - half + 127) << 23);
+    const vi first = whole >> 1;
+    return x * (vf)((vu)(first + 127) << 23) * (vf)((vu)(whole - first + 127) << 23);
 }
 
 /* v_dot_bytes with a 32-bit sum, for instruction sets that lack it. */

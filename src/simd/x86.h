@@ -31,7 +31,7 @@ static const uint8_t lane_starts[16] = {0, 0, 0, 0, 4, 4, 4, 4, 8, 8, 8, 8, 12, 
 
 INLINE __m128i load_128(const void *from) { return _mm_loadu_si128((const __m128i_u *)from); }
 
-INLINE __m256i join_halves(const four_lanes fours[2]) {
+INLINE __m256i join_128(const four_lanes fours[2]) {
     return _mm256_inserti128_si256(_mm256_castsi128_si256((__m128i)fours[0]), (__m128i)fours[1], 1);
 }
 

@@ -3,4 +3,4 @@
 
 #include "kernels/bf16_pairs.h"
 
-const type_kernels swiglu_avx512_bf16 = BF16_PAIRS_TABLE;
+const products swiglu_avx512_bf16 = BF16_PAIRS_TABLE;

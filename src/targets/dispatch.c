@@ -71,18 +71,24 @@ static unsigned cpu_features(void) { return 0; }
 
 /* From the lowest to the highest. */
 static const isa levels[] = {
-    {"portable", 0, &swiglu_portable_kernels, &swiglu_portable_int8, NULL},
+    {"portable", 0, &swiglu_portable_kernels, &swiglu_portable_int8, NULL,
+     &tunings[PORTABLE_TUNING]},
 #if defined(__x86_64__)
-    {"avx2", CPU_AVX2, &swiglu_avx2_kernels, &swiglu_avx2_int8, NULL},
-    {"avx2-vnni", CPU_AVX2_VNNI, &swiglu_avx2_kernels, &swiglu_avx2_vnni_int8, NULL},
-    {"avx512", CPU_AVX512, &swiglu_avx512_kernels, &swiglu_avx512_int8, NULL},
-    {"avx512-vnni", CPU_AVX512_VNNI, &swiglu_avx512_kernels, &swiglu_avx512_vnni_int8, NULL},
+    {"avx2", CPU_AVX2, &swiglu_avx2_kernels, &swiglu_avx2_int8, NULL, &tunings[AVX2_TUNING]},
+    {"avx2-vnni", CPU_AVX2_VNNI, &swiglu_avx2_kernels, &swiglu_avx2_vnni_int8, NULL,
+     &tunings[AVX2_TUNING]},
+    {"avx512", CPU_AVX512, &swiglu_avx512_kernels, &swiglu_avx512_int8, NULL,
+     &tunings[AVX512_TUNING]},
+    {"avx512-vnni", CPU_AVX512_VNNI, &swiglu_avx512_kernels, &swiglu_avx512_vnni_int8, NULL,
+     &tunings[AVX512_VNNI_TUNING]},
     {"avx512-bf16", CPU_AVX512_VNNI | CPU_FAST_BF16, &swiglu_avx512_kernels,
-     &swiglu_avx512_vnni_int8, &swiglu_avx512_bf16},
+     &swiglu_avx512_vnni_int8, &swiglu_avx512_bf16, &tunings[AVX512_VNNI_TUNING]},
 #elif defined(__aarch64__)
-    {"neon", 0, &swiglu_neon_kernels, &swiglu_neon_int8, NULL},
-    {"neon-dot", CPU_NEON_DOT, &swiglu_neon_kernels, &swiglu_neon_dot_int8, NULL},
-    {"neon-i8mm", CPU_NEON_DOT | CPU_NEON_I8MM, &swiglu_neon_kernels, &swiglu_neon_i8mm_int8, NULL},
+    {"neon", 0, &swiglu_neon_kernels, &swiglu_neon_int8, NULL, &tunings[NEON_TUNING]},
+    {"neon-dot", CPU_NEON_DOT, &swiglu_neon_kernels, &swiglu_neon_dot_int8, NULL,
+     &tunings[NEON_TUNING]},
+    {"neon-i8mm", CPU_NEON_DOT | CPU_NEON_I8MM, &swiglu_neon_kernels, &swiglu_neon_i8mm_int8, NULL,
+     &tunings[NEON_TUNING]},
 #endif
 };
 

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "kernels/table.h"
+#include "targets/tuning.h"
 
 /* CPU features that change only the narrow products share the other kernels. */
 typedef struct isa {
@@ -12,7 +13,8 @@ typedef struct isa {
     unsigned features;
     const kernels *kernels;
     const int8_kernels *int8;
-    const type_kernels *bf16; /* without these, rounded inputs are kept as f32 */
+    const products *bf16; /* without these, rounded inputs are kept as f32 */
+    const tuning *tuning;
 } isa;
 
 /* Null until the first call has chosen. Threads that race to do so all choose the same constant. */
@@ -30,11 +32,15 @@ static inline const type_kernels *kernels_for(const format *f) {
     return &active_kernels()->types[f->index];
 }
 
+static inline decode_fn *decoder_for(const format *f) { return kernels_for(f)->decode; }
+
+static inline const tuning *active_tuning(void) { return swiglu_active_isa()->tuning; }
+
 extern const kernels swiglu_portable_kernels, swiglu_avx2_kernels, swiglu_avx512_kernels,
     swiglu_neon_kernels;
 extern const int8_kernels swiglu_portable_int8, swiglu_avx2_int8, swiglu_avx2_vnni_int8,
     swiglu_avx512_int8, swiglu_avx512_vnni_int8, swiglu_neon_int8, swiglu_neon_dot_int8,
     swiglu_neon_i8mm_int8;
-extern const type_kernels swiglu_avx512_bf16;
+extern const products swiglu_avx512_bf16;
 
 #endif

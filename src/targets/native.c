@@ -5,8 +5,10 @@
 #ifdef __AVX512VNNI__
 #define HAS_VNNI
 #define NATIVE_NAME "avx512-vnni"
+#define NATIVE_TUNING AVX512_VNNI_TUNING
 #else
 #define NATIVE_NAME "avx512"
+#define NATIVE_TUNING AVX512_TUNING
 #endif
 #include "simd/avx512.h"
 #else
@@ -16,6 +18,7 @@
 #else
 #define NATIVE_NAME "avx2"
 #endif
+#define NATIVE_TUNING AVX2_TUNING
 #include "simd/avx2.h"
 #endif
 
@@ -31,11 +34,13 @@
 #else
 #define NATIVE_NAME "neon"
 #endif
+#define NATIVE_TUNING NEON_TUNING
 #include "simd/neon.h"
 
 #elif defined(__wasm_simd128__)
 
 #define NATIVE_NAME "simd128"
+#define NATIVE_TUNING PORTABLE_TUNING
 #include "simd/simd128.h"
 
 #else
@@ -46,6 +51,7 @@
 #pragma message("swiglu will be slow: add -msimd128 to the flags")
 #endif
 #define NATIVE_NAME "portable"
+#define NATIVE_TUNING PORTABLE_TUNING
 #include "simd/portable.h"
 
 #endif
@@ -56,7 +62,8 @@
 
 static const kernels native_kernels = KERNEL_TABLE;
 static const int8_kernels native_int8 = INT8_TABLE;
-static const isa native_isa = {NATIVE_NAME, 0, &native_kernels, &native_int8, NULL};
+static const isa native_isa = {NATIVE_NAME,  0,    &native_kernels,
+                               &native_int8, NULL, &tunings[NATIVE_TUNING]};
 
 const isa *_Atomic swiglu_chosen_isa = &native_isa;
 const isa *swiglu_choose_isa(void) { return &native_isa; }

@@ -5,10 +5,10 @@
 /* Hidden units whose steps run back to back, while they are in the L1 cache. */
 enum { CHUNK = 512 };
 
-/* Where some hidden units lie in a token's row: in one run, or in the gate's and the up's. */
+/* Where some hidden units lie in a token's row: in one stretch, or in the gate's and the up's. */
 typedef struct chunk {
     size_t units;
-    size_t runs, length;
+    size_t stretches, length;
     size_t starts[2];
 } chunk;
 
@@ -28,22 +28,22 @@ static const parameter *bias_of(const network *net, size_t *column) {
     return &net->projections[1].bias;
 }
 
-static void add_run(size_t n, const float *from, float *to) {
+static void add_stretch(size_t n, const float *from, float *to) {
     active_kernels()->scale_rows(&(row_copy){1, n, from, 0, to, 0}, 1, true);
 }
 
 /* Adds the biases if they are due, and finds the gate and up values, untangling them if need be. */
 static gate_span open_chunk(const pass *p, size_t token, chunk c, float untangled[2][CHUNK]) {
     float *row = p->rows + token * p->net->row_width;
-    for (size_t run = 0; p->fresh && run < c.runs; run++) {
-        size_t index = c.starts[run];
+    for (size_t i = 0; p->fresh && i < c.stretches; i++) {
+        size_t index = c.starts[i];
         const float *bias = bias_of(p->net, &index)->values;
-        if (bias) add_run(c.length, bias + index, row + c.starts[run]);
+        if (bias) add_stretch(c.length, bias + index, row + c.starts[i]);
     }
     const float *first = row + c.starts[0];
     if (c.length == c.units)
         return (gate_span){
-            .n = c.units, .gate = first, .up = c.runs == 2 ? row + c.starts[1] : NULL};
+            .n = c.units, .gate = first, .up = c.stretches == 2 ? row + c.starts[1] : NULL};
     for (size_t i = 0; i < c.units; i++) {
         untangled[0][i] = first[2 * i];
         untangled[1][i] = first[2 * i + 1];
@@ -69,22 +69,23 @@ static void forward_token(const pass *p, size_t token, tallies *monitor) {
 }
 
 typedef struct forward_job {
-    queue items;
     const pass *p;
     size_t grain;
 } forward_job;
 
-static void forward_tokens(void *arg, size_t task) {
-    forward_job *job = arg;
+static void forward_tokens(void *arg, size_t task, item_range now, item_range next) {
+    (void)next;
+    const forward_job *job = arg;
     const pass *p = job->p;
-    for (size_t first; (first = claim(&job->items) * job->grain) < p->tokens;)
-        for (size_t token = first; token < min_size(first + job->grain, p->tokens); token++)
-            forward_token(p, token, p->monitor ? &p->monitor[task] : NULL);
+    const size_t end = min_size(now.end * job->grain, p->tokens);
+    for (size_t token = now.begin * job->grain; token < end; token++)
+        forward_token(p, token, p->monitor ? &p->monitor[task] : NULL);
 }
 
 void swiglu_forward_pass(const pass *p, const team *workers) {
     forward_job job = {.p = p, .grain = pieces(VALUES_PER_CLAIM, p->net->shape.d_hidden)};
-    swiglu_run_tasks(workers, pieces(p->tokens, job.grain), forward_tokens, &job);
+    const work_list work = {.items = pieces(p->tokens, job.grain), .most_tasks = SIZE_MAX};
+    swiglu_share_out(workers, work, forward_tokens, &job);
 }
 
 static void backward_chunk(const pass *p, size_t token, size_t unit, chunk c) {

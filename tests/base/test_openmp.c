@@ -22,8 +22,9 @@ static void count_task(void *count, size_t index) {
 static size_t team_size(int threads) {
     team workers;
     atomic_size_t count = 0;
-    if (swiglu_make_team(threads, NULL, NULL, &workers) == SWIGLU_OK)
-        swiglu_run_tasks(&workers, SIZE_MAX, count_task, &count);
+    if (swiglu_make_team(threads, NULL, NULL, &workers) != SWIGLU_OK) return 0;
+    const size_t usable = swiglu_usable_threads(&workers);
+    swiglu_run_tasks(&workers, usable, usable, count_task, &count);
     return count;
 }
 

@@ -66,12 +66,12 @@ INLINE void pack_xxs(packing p, size_t bytes, size_t first_signs, size_t apart) 
     ROLLED for (size_t part = 0; part < 8; part++) {
         uint8_t *signs = plane_to_fill(p, first_signs + part * apart, 4);
         const vu word = v_load_bits(signs);
-        const vu halves = (word & 0x3FFF) | (word << 2 & 0x3FFF0000);
-        v_store_bits(signs, with_eighth_signs(halves + (halves & 0x3F803F80)));
+        const vu shorts = (word & 0x3FFF) | (word << 2 & 0x3FFF0000);
+        v_store_bits(signs, with_eighth_signs(shorts + (shorts & 0x3F803F80)));
         factors = factors >> 4 | (word & 0xF0000000);
     }
     put_word(p, bytes, factors);
-    put_half(p, bytes + 4, source_word(p, 0, 0));
+    put_short(p, bytes + 4, source_word(p, 0, 0));
 }
 
 /* d (2 factor + 1), for a factor in the low `bits` bits. */
@@ -91,7 +91,7 @@ INLINE vf scale_of_part(packed_part p, size_t offset, float unit) {
 }
 
 /* A row's index-th 16 bits in the 4-byte planes from `offset` on. */
-INLINE vu half_at(packed_part p, size_t offset, size_t index) {
+INLINE vu short_at(packed_part p, size_t offset, size_t index) {
     return byte_at(p, offset, 2 * index + 1) >> 16;
 }
 
@@ -99,7 +99,7 @@ INLINE void pack_IQ1_S(packing p) { pack_scale_then_words(p, 48, 0); }
 
 /* A part has 16 more bits: three for each index, three for the factor, and the shift's sign. */
 INLINE void decode_IQ1_S(packed_part p, decoded_part *w) {
-    const vu more = half_at(p, 32, p.part);
+    const vu more = short_at(p, 32, p.part);
     const vu signs = (vu)((vi)more > 0x7FFF) & 0x88888888;
     vu entries[4];
     long_entries_at(swiglu_iq1_s_book, p, 4 * p.part, more, 3, 3, entries);
@@ -113,20 +113,20 @@ INLINE void pack_IQ1_M(packing p) {
     const vu nibbles = (first >> 12 & 0x000F000F) | (second >> 4 & 0x0F000F00);
     put_word(p, 48, first);
     put_word(p, 52, second);
-    put_half(p, 56, nibbles | nibbles >> 12);
+    put_short(p, 56, nibbles | nibbles >> 12);
     move_words(p, 0, 0, 48, 0);
 }
 
 /* Each index has a nibble more: three bits of its own, and the shift's sign. */
 INLINE void decode_IQ1_M(packed_part p, decoded_part *w) {
-    const vu more = half_at(p, 32, p.part);
+    const vu more = short_at(p, 32, p.part);
     vu entries[4];
     long_entries_at(swiglu_iq1_s_book, p, 4 * p.part, more, 3, 4, entries);
     UNROLLED for (unsigned i = 0; i < 4; i++) {
         const vu signs = (vu)((vi)(more << (28 - 4 * i)) >> 31) & 0x88888888;
         split_entry(entries[i] | signs, i, w);
     }
-    const vu factors = v_shift_right(half_at(p, 48, p.part / 2), p.part % 2 * 6);
+    const vu factors = v_shift_right(short_at(p, 48, p.part / 2), p.part % 2 * 6);
     UNROLLED for (unsigned half = 0; half < 2; half++) {
         w->scale[half] = odd_multiple(f16_at(p, 56) * 0.125F, factors >> 3 * half, 3);
     }

@@ -15,7 +15,7 @@ INLINE void pack_floats(const format *f, packing p) {
         UNROLLED for (size_t i = 0; i < count; i++) {
             const size_t offset = done + 4 * i;
             if (f->type == SWIGLU_F16) {
-                put_halves(p, offset, words[i]);
+                put_shorts(p, offset, words[i]);
             } else if (f->type == SWIGLU_F8_E4M3) {
                 UNROLLED for (size_t byte = 0; byte < 4; byte++) {
                     v_store_u8(plane_to_fill(p, offset + byte, 1), words[i] >> 8 * byte);
@@ -37,9 +37,25 @@ INLINE size_t float_row_offset(const format *f, size_t row) {
     return row * (f->type == SWIGLU_BF16 ? 4 : f->block_bytes);
 }
 
+/* The float products take their operands as 32-bit words. A word is one f32 column, but with this
+ * format it is two bf16 columns, of weights and of inputs alike. */
+static const format format_BF16_PAIRS = {SWIGLU_BF16, INDEX_BF16, "BF16", 1, 2, .packed_bytes = 2};
+
+INLINE size_t word_columns(const format *f) { return f == &format_BF16_PAIRS ? 2 : 1; }
+
+/* sums + weights * inputs. If `is_splat`, every lane of the inputs has the same word. */
+INLINE vf accumulate_words(const format *f, vf weights, vf inputs, bool is_splat, vf sums) {
+#ifdef HAS_BF16_PAIRS
+    if (word_columns(f) == 2) return v_accumulate_pairs(weights, inputs, sums);
+#endif
+    (void)f;
+    return is_splat ? v_accumulate_splat(weights, inputs, sums)
+                    : v_accumulate(weights, inputs, sums);
+}
+
 /* Where a word is two bf16 columns, this gives the pair as it is. */
-INLINE vf column_of_pair(vu pair, size_t column) {
-    if (WORD_COLUMNS == 2) return (vf)pair;
+INLINE vf column_of_pair(const format *f, vu pair, size_t column) {
+    if (word_columns(f) == 2) return (vf)pair;
     return (vf)(column ? pair & ~0xFFFFU : pair << 16);
 }
 
@@ -54,7 +70,7 @@ INLINE vf float_weights(const format *f, const uint8_t *rows, size_t column) {
                             ~0xFFFFU, ~0xFFFFU, ~0xFFFFU, ~0xFFFFU};
     if (column % 2) return (vf)(pair & v_reload(&mask));
 #endif
-    return column_of_pair(pair, column % 2);
+    return column_of_pair(f, pair, column % 2);
 }
 
 #endif

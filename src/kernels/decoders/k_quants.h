@@ -22,7 +22,7 @@ INLINE void half_scales(packed_part p, size_t factors, decoded_part *w) {
 INLINE void pack_Q2_K(packing p) {
     move_words(p, 16, 0, 64, 0);
     move_words(p, 0, 64, 16, 0);
-    put_halves(p, 80, source_word(p, 68, 3));
+    put_shorts(p, 80, source_word(p, 68, 3));
 }
 
 /* A factor's low nibble is the scale's, and its high one the minimum's. */
@@ -46,7 +46,7 @@ INLINE void pack_Q3_K(packing p) {
             bit_field(tail[1 + i % 2], i / 2 * 4, 4, 0) | bit_field(tail[3], 2 * i, 2, 4);
         put_word(p, 96 + 4 * i, v_subtract_bytes(factors, 32));
     }
-    put_half(p, 112, source_word(p, 94, 3) >> 16);
+    put_short(p, 112, source_word(p, 94, 3) >> 16);
     move_words(p, 0, 0, 96, 0);
 }
 
@@ -66,7 +66,7 @@ INLINE void pack_with_minimums(packing p, size_t code_bytes) {
         put_word(p, code_bytes + 8 * i + 4,
                  bit_field(head[3], 4 * i, 4, 0) | bit_field(head[1 + i], 6, 2, 4));
     }
-    put_halves(p, code_bytes + 16, head[0]);
+    put_shorts(p, code_bytes + 16, head[0]);
     move_words(p, 16, 0, code_bytes, 0);
 }
 
@@ -95,7 +95,7 @@ INLINE void decode_Q5_K(packed_part p, decoded_part *w) {
 
 INLINE void pack_Q6_K(packing p) {
     move_words(p, 0, 0, 208, 0);
-    put_half(p, 208, source_word(p, 194, 3) >> 16);
+    put_short(p, 208, source_word(p, 194, 3) >> 16);
 }
 
 /* Here the two nibbles of a byte are two parts apart. */

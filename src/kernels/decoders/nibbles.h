@@ -34,7 +34,7 @@ INLINE void decode_IQ4_NL(packed_part p, decoded_part *w) { decode_Q4_0(p, w); }
 
 INLINE void pack_Q4_1(packing p) {
     move_words(p, 4, 0, 16, 0);
-    put_halves(p, 16, source_word(p, 0, 0));
+    put_shorts(p, 16, source_word(p, 0, 0));
 }
 
 INLINE void decode_Q4_1(packed_part p, decoded_part *w) {
@@ -45,7 +45,7 @@ INLINE void decode_Q4_1(packed_part p, decoded_part *w) {
 INLINE void pack_Q5_0(packing p) {
     const vu first = source_word(p, 0, 0), second = source_word(p, 0, 1);
     put_word(p, 16, bits_by_quad(first >> 16 | second << 16));
-    put_half(p, 20, first);
+    put_short(p, 20, first);
     move_words(p, 6, 0, 16, 0);
 }
 
@@ -57,7 +57,7 @@ INLINE void decode_Q5_0(packed_part p, decoded_part *w) {
 INLINE void pack_Q5_1(packing p) {
     const vu first = source_word(p, 0, 0), second = source_word(p, 0, 1);
     put_word(p, 16, bits_by_quad(second));
-    put_halves(p, 20, first);
+    put_shorts(p, 20, first);
     move_words(p, 8, 0, 16, 0);
 }
 
@@ -76,7 +76,7 @@ INLINE void pack_IQ4_XS(packing p) {
         const vu factors = bit_field(low, 4 * odd, 4, 0) | bit_field(high, 2 * odd, 2, 4);
         put_word(p, 128 + 4 * odd, v_subtract_bytes(factors, 32));
     }
-    put_half(p, 136, first);
+    put_short(p, 136, first);
     move_words(p, 8, 0, 128, 0);
 }
 
@@ -103,7 +103,7 @@ INLINE void pack_NVFP4(packing p) {
     vu scales = source_word(p, 0, 0);
     scales &= ~(vu)((vb)scales == 0x7F);
     UNROLLED for (unsigned i = 0; i < 4; i++) {
-        put_half(p, 32 + 2 * i, (scales >> 8 * i & 0x7F) << 7);
+        put_short(p, 32 + 2 * i, (scales >> 8 * i & 0x7F) << 7);
     }
     move_words(p, 4, 0, 32, 0);
 }

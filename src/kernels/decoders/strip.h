@@ -127,16 +127,16 @@ INLINE void put_word(packing p, size_t offset, vu word) {
     v_store_bits(plane_to_fill(p, offset, 4), word);
 }
 
-INLINE void put_half(packing p, size_t offset, vu half) {
-    v_store_u16(plane_to_fill(p, offset, 2), half);
+INLINE void put_short(packing p, size_t offset, vu value) {
+    v_store_u16(plane_to_fill(p, offset, 2), value);
 }
 
-INLINE void put_halves(packing p, size_t offset, vu word) {
-    put_half(p, offset, word);
-    put_half(p, offset + 2, word >> 16);
+INLINE void put_shorts(packing p, size_t offset, vu word) {
+    put_short(p, offset, word);
+    put_short(p, offset + 2, word >> 16);
 }
 
-INLINE void move_run(packing p, size_t from, size_t to, size_t count, uint32_t flip) {
+INLINE void move_few_words(packing p, size_t from, size_t to, size_t count, uint32_t flip) {
     vu words[8];
     v_load_columns(p.from + from, p.stride, count, words);
     UNROLLED for (size_t i = 0; i < count; i++) { put_word(p, to + 4 * i, words[i] ^ flip); }
@@ -145,16 +145,16 @@ INLINE void move_run(packing p, size_t from, size_t to, size_t count, uint32_t f
 /* Moves a multiple of 16 bytes as they are, but for the bits in `flip`. */
 INLINE void move_words(packing p, size_t from, size_t to, size_t bytes, uint32_t flip) {
     ROLLED for (size_t done = 0; done < bytes / 32 * 32; done += 32) {
-        move_run(p, from + done, to + done, 8, flip);
+        move_few_words(p, from + done, to + done, 8, flip);
     }
-    if (bytes % 32) move_run(p, from + bytes - 16, to + bytes - 16, 4, flip);
+    if (bytes % 32) move_few_words(p, from + bytes - 16, to + bytes - 16, 4, flip);
 }
 
 /* Many blocks are an f16 scale and then whole words. Packed, the scale follows the words. */
 INLINE void pack_scale_then_words(packing p, size_t bytes, uint32_t flip) {
     move_words(p, 2, 0, bytes / 16 * 16, flip);
-    if (bytes % 16) move_run(p, 2 + bytes - 16, bytes - 16, 4, flip);
-    put_half(p, bytes, source_word(p, 0, 0));
+    if (bytes % 16) move_few_words(p, 2 + bytes - 16, bytes - 16, 4, flip);
+    put_short(p, bytes, source_word(p, 0, 0));
 }
 
 INLINE vu swap_bits(vu x, uint32_t mask, unsigned distance) {

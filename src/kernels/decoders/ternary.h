@@ -9,7 +9,7 @@
 INLINE void pack_TQ1_0(packing p) {
     move_words(p, 0, 0, 48, EACH_BYTE(128));
     put_word(p, 48, source_word(p, 36, 3) ^ EACH_BYTE(128));
-    put_half(p, 52, source_word(p, 38, 3) >> 16);
+    put_short(p, 52, source_word(p, 38, 3) >> 16);
 }
 
 INLINE vu ternary_digit(vu bytes, unsigned place) {
@@ -33,7 +33,7 @@ INLINE void decode_TQ1_0(packed_part p, decoded_part *w) {
 
 INLINE void pack_TQ2_0(packing p) {
     move_words(p, 0, 0, 64, 0);
-    put_half(p, 64, source_word(p, 50, 3) >> 16);
+    put_short(p, 64, source_word(p, 50, 3) >> 16);
 }
 
 INLINE void decode_TQ2_0(packed_part p, decoded_part *w) {
@@ -49,7 +49,7 @@ INLINE void pack_narrow_fields(packing p, unsigned bits) {
     UNROLLED for (size_t i = 0; i < 4; i++) {
         put_word(p, 4 * i, bits == 1 ? bits_by_quad(words[i]) : pairs_by_quad(words[i]));
     }
-    put_half(p, 16, source_word(p, 0, 0));
+    put_short(p, 16, source_word(p, 0, 0));
 }
 
 INLINE void pack_Q1_0(packing p) { pack_narrow_fields(p, 1); }

@@ -8,9 +8,9 @@
 /* Moved into an f16's fields, an FP8 number is 256 times too small. Its NaNs have seven ones, which
  * a carry finds. */
 INLINE vf load_f8(const void *from) {
-    narrow_16 half = v_load_i8(from) << 7 & 0xBFFF;
-    half |= (half + 0x80) & 0x4000;
-    return v_load_f16(&half) * 256;
+    narrow_16 f16 = v_load_i8(from) << 7 & 0xBFFF;
+    f16 |= (f16 + 0x80) & 0x4000;
+    return v_load_f16(&f16) * 256;
 }
 
 INLINE vf load_floats(swiglu_type type, const void *from) {
@@ -27,14 +27,14 @@ INLINE vu rounded_to_bf16(vf x) {
     return ((rounded & ~is_nan) | ((bits | 0x400000) & is_nan)) >> 16;
 }
 
-INLINE void to_half_step(swiglu_type type, const float *from, uint16_t *to, size_t i, size_t n) {
+INLINE void to_16_bits_step(swiglu_type type, const float *from, uint16_t *to, size_t i, size_t n) {
     const vf x = v_load_some(from + i, n);
-    uint16_t halves[LANES];
+    uint16_t shorts[LANES];
     if (type == SWIGLU_F16)
-        v_store_f16(halves, x);
+        v_store_f16(shorts, x);
     else
-        v_store_u16(halves, rounded_to_bf16(x));
-    memcpy(to + i, halves, n * sizeof *to);
+        v_store_u16(shorts, rounded_to_bf16(x));
+    memcpy(to + i, shorts, n * sizeof *to);
 }
 
 INLINE void to_f32_step(swiglu_type type, const uint8_t *from, float *to, size_t i, size_t n) {
@@ -44,8 +44,8 @@ INLINE void to_f32_step(swiglu_type type, const uint8_t *from, float *to, size_t
     v_store_some(to + i, load_floats(type, values), n);
 }
 
-static inline void to_half(swiglu_type type, size_t n, const float *from, uint16_t *to) {
-    FOR_EACH_VECTOR(n, to_half_step, type, from, to);
+static inline void to_16_bits(swiglu_type type, size_t n, const float *from, uint16_t *to) {
+    FOR_EACH_VECTOR(n, to_16_bits_step, type, from, to);
 }
 
 INLINE void round_step(const float *from, float *to, size_t i, size_t n) {
@@ -58,7 +58,7 @@ static inline void round_rows(const row_copy *rows, bool narrow) {
         const float *from = r.from + row * r.from_stride;
         float *to = r.to + row * r.to_stride;
         if (narrow)
-            FOR_EACH_VECTOR(r.width, to_half_step, SWIGLU_BF16, from, (uint16_t *)to);
+            FOR_EACH_VECTOR(r.width, to_16_bits_step, SWIGLU_BF16, from, (uint16_t *)to);
         else
             FOR_EACH_VECTOR(r.width, round_step, from, to);
     }

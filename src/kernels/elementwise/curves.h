@@ -112,9 +112,9 @@ INLINE point gelu(vf g) {
                               -0.0612680018F, 0.0163076222F};
     const vf zero = {0};
     const vf a = v_at_most(v_abs(g), v_splat(15));
-    const vf half = a * 0.5F;
-    const vf t = a * half;
-    const vf t_low = v_fma(a, half, -t);
+    const vf a_over_2 = a * 0.5F;
+    const vf t = a * a_over_2;
+    const vf t_low = v_fma(a, a_over_2, -t);
     const exponential e = exp_of_minus(t, &t_low);
     const vf bell = v_fma(e.r, e.q, v_splat(1));
     const vf u = 4.0F / (4.0F + a);

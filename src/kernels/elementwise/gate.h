@@ -64,10 +64,10 @@ INLINE void gated_backward_step(curve which, const activation *act, const gate_s
 
 /* SiLU is one long chain, of which a CPU cannot overlap enough. Loading several vectors before any
  * is stored lets the compiler interleave theirs. Returns how many values it did. */
-INLINE size_t silu_in_runs(size_t n, const float *from, float *to) {
-    enum { VECTORS = ACCUMULATORS / 3, RUN = VECTORS * LANES };
+INLINE size_t silu_interleaved(size_t n, const float *from, float *to) {
+    enum { VECTORS = ACCUMULATORS / 3, STEP = VECTORS * LANES };
     size_t i = 0;
-    for (; i + RUN <= n; i += RUN) {
+    for (; i + STEP <= n; i += STEP) {
         vf g[VECTORS];
         UNROLLED for (size_t v = 0; v < VECTORS; v++) { g[v] = v_load(from + i + v * LANES); }
         UNROLLED for (size_t v = 0; v < VECTORS; v++) { g[v] = silu(g[v]).value; }
@@ -78,7 +78,7 @@ INLINE size_t silu_in_runs(size_t n, const float *from, float *to) {
 
 /* The structs come by value, or each store would make the compiler load their fields again. */
 INLINE void forward_loop(curve which, activation act, gate_span s) {
-    size_t i = which == CURVE_SILU && !s.up ? silu_in_runs(s.n, s.gate, s.hidden) : 0;
+    size_t i = which == CURVE_SILU && !s.up ? silu_interleaved(s.n, s.gate, s.hidden) : 0;
     if (which != CURVE_IDENTITY && s.up) {
         ROLLED for (; i + LANES <= s.n; i += LANES) gated_step(which, &act, &s, i);
     } else {

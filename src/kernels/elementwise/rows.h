@@ -58,8 +58,8 @@ static float dot(size_t n, const float *a, const float *b, const float *c) {
         if (i < n) sums[v] = dot_step(a, b, c, sums[v], i, min_size(LANES, n - i));
         v_store(lanes + v * LANES, sums[v]);
     }
-    for (size_t half = DOT_LANES / 2; half > 0; half /= 2)
-        for (size_t lane = 0; lane < half; lane++) lanes[lane] += lanes[lane + half];
+    for (size_t apart = DOT_LANES / 2; apart > 0; apart /= 2)
+        for (size_t lane = 0; lane < apart; lane++) lanes[lane] += lanes[lane + apart];
     return lanes[0];
 }
 

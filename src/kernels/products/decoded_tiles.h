@@ -1,5 +1,6 @@
-/* Quantised weights of any type times some f32 tokens. The weights go from their codes to floats
- * in registers, and each output is the FMA chain that a float tile would make of them. */
+/* DECODED_TILES: quantised weights of any type times some f32 tokens. The weights go from their
+ * codes to floats in registers, and each output is the FMA chain that a float tile would make of
+ * them. */
 #ifndef SWIGLU_KERNELS_PRODUCTS_DECODED_TILES_H
 #define SWIGLU_KERNELS_PRODUCTS_DECODED_TILES_H
 
@@ -7,11 +8,9 @@
 #include "kernels/strips.h"
 
 enum {
-    /* Each vector of rows also holds a scale and a minimum in registers. */
-    DECODED_TILE_TOKENS = ACCUMULATORS > 16 ? 8 : 5,
-    DECODED_VECTORS = 4,
-    /* Each tile makes the floats anew. For more tokens, it is cheaper to store them. */
-    DECODED_TOKENS = ACCUMULATORS > 16 ? 16 : 5
+    /* For two vectors of rows, each of which also holds a scale and a minimum in registers. */
+    DECODED_TILE_TOKENS = ACCUMULATORS / 2 - 1 < 8 ? ACCUMULATORS / 2 - 1 : 8,
+    DECODED_VECTORS = 4
 };
 
 INLINE void add_half_part(tile_size size, bool has_minimum, size_t own, const decoded_part *w,
@@ -91,7 +90,7 @@ INLINE void narrow_decoded_tiles(decoded_pass pass, prefetcher *lines) {
     }
 }
 
-__attribute__((noinline, unused)) static void run_wide_pass(decoded_pass pass, prefetcher *ahead) {
+__attribute__((noinline, unused)) static void make_wide_pass(decoded_pass pass, prefetcher *ahead) {
     prefetcher lines = *ahead;
     switch (pass.tokens) {
         LITERAL_CASE(1, wide_decoded_tiles, pass, &lines);
@@ -121,7 +120,7 @@ static inline void multiply_decoded(const slice_product *p, prefetcher *ahead) {
             if (LANES > 4 && pass.vectors < decoded_vectors(pass.tokens))
                 narrow_decoded_tiles(pass, ahead);
             else
-                run_wide_pass(pass, ahead);
+                make_wide_pass(pass, ahead);
         }
     }
 }

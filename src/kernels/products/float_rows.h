@@ -1,9 +1,9 @@
-/* A few tokens times borrowed float rows, as plain dot products. With so little arithmetic for each
- * weight, packing them first would cost more than the product. */
+/* FLOAT_ROWS: a few tokens times borrowed float rows, as plain dot products. With so little
+ * arithmetic for each weight, packing them first would cost more than the product. */
 #ifndef SWIGLU_KERNELS_PRODUCTS_FLOAT_ROWS_H
 #define SWIGLU_KERNELS_PRODUCTS_FLOAT_ROWS_H
 
-#include "kernels/elementwise/convert.h"
+#include "kernels/decoders/floats.h"
 
 enum { ROW_LEAD = 1024 };
 
@@ -12,77 +12,79 @@ INLINE size_t row_step(const format *f) {
     return f->block_bytes == 1 ? 2 * LANES : CACHE_LINE / f->block_bytes;
 }
 
-/* One step of each of `streams` rows that are `apart` bytes apart. */
-INLINE void dot_lines(const format *f, size_t tokens, size_t streams, const uint8_t *first,
-                      size_t apart, const float *x, vf sums[][FEW_TOKENS]) {
+/* One step of each of `streams` rows, `offset` bytes into them. */
+INLINE void dot_lines(const format *f, size_t tokens, size_t streams,
+                      const uint8_t *const rows[STRIPS], size_t offset, const float *x,
+                      vf sums[][ROW_TOKENS]) {
     const size_t size = f->block_bytes;
     UNROLLED for (size_t s = 0; s < streams; s++) {
-        const uint8_t *line = first + s * apart;
+        const uint8_t *line = rows[s] + offset;
         prefetch_address((uintptr_t)line + ROW_LEAD);
-        UNROLLED for (size_t i = 0; i < row_step(f); i += (size_t)LANES * WORD_COLUMNS) {
-            const vf words =
-                WORD_COLUMNS == 2 ? v_load(line + i * size) : load_floats(f->type, line + i * size);
+        UNROLLED for (size_t i = 0; i < row_step(f); i += (size_t)LANES * word_columns(f)) {
+            const vf words = word_columns(f) == 2 ? v_load(line + i * size)
+                                                  : load_floats(f->type, line + i * size);
             UNROLLED for (size_t t = 0; t < tokens; t++) {
-                const vf input = v_load(x + (t * SLICE + i) / WORD_COLUMNS);
-                sums[s][t] = v_accumulate_words(words, input, sums[s][t]);
+                const vf input = v_load(x + (t * SLICE + i) / word_columns(f));
+                sums[s][t] = accumulate_words(f, words, input, false, sums[s][t]);
             }
         }
     }
 }
 
 /* A row's last step may be short, and is then read from a copy that is padded with zeros. */
-__attribute__((noinline, unused)) static void copy_tails(const uint8_t *first, size_t apart,
-                                                         size_t streams, size_t bytes,
-                                                         uint8_t tails[][CACHE_LINE]) {
-    memset(tails, 0, streams * CACHE_LINE);
-    for (size_t s = 0; s < streams; s++) memcpy(tails[s], first + s * apart, bytes);
+__attribute__((noinline, unused)) static void copy_tail(const uint8_t *from, size_t bytes,
+                                                        uint8_t tail[CACHE_LINE]) {
+    memset(tail, 0, CACHE_LINE);
+    memcpy(tail, from, bytes);
 }
 
-/* Rows a quarter of the panel apart, so that dense rows make long streams. */
-INLINE void dot_rows(const format *f, size_t tokens, size_t streams, const row_product *p,
-                     size_t row) {
-    const size_t size = f->block_bytes, step = row_step(f);
-    const size_t rows_apart = p->rows / STRIPS;
-    const size_t whole = p->depth / step * step;
+/* Rows that are `apart`, from `row` on. The last row stands in for any after it. */
+INLINE void dot_rows(const format *f, size_t tokens, size_t streams, const slice_product *p,
+                     size_t row, size_t apart) {
+    const size_t size = f->block_bytes, step = row_step(f), depth = p->rows.depth;
+    const size_t whole = depth / step * step;
     uint8_t tails[STRIPS][CACHE_LINE];
-    const uint8_t *first = p->weights + row * p->stride;
-    if (whole < p->depth)
-        copy_tails(first + whole * size, rows_apart * p->stride, streams, (p->depth - whole) * size,
-                   tails);
-    vf sums[STRIPS][FEW_TOKENS] = {0};
-    for (size_t column = 0; column < p->depth;) {
+    const uint8_t *rows[STRIPS];
+    UNROLLED for (size_t s = 0; s < streams; s++) {
+        rows[s] = p->rows.data + min_size(row + s * apart, p->row_count - 1) * p->rows.stride;
+        if (whole < depth) copy_tail(rows[s] + whole * size, (depth - whole) * size, tails[s]);
+    }
+    vf sums[STRIPS][ROW_TOKENS] = {0};
+    for (size_t column = 0; column < depth;) {
         const bool is_tail = column == whole;
         const size_t width = is_tail ? step : min_size(SLICE, whole - column);
-        const uint8_t *lines = is_tail ? tails[0] : first + column * size;
-        const size_t apart = is_tail ? CACHE_LINE : rows_apart * p->stride;
-        const float *x = (const float *)p->input +
-                         (column / SLICE * SLICE * p->input_tokens + column % SLICE) / WORD_COLUMNS;
+        const size_t start = is_tail ? 0 : column * size;
+        UNROLLED for (size_t s = 0; s < streams; s++) { rows[s] = is_tail ? tails[s] : rows[s]; }
+        const float *x = (const float *)slice_inputs(p, column) + column % SLICE / word_columns(f);
         ROLLED for (size_t k = 0; k < width; k += step) {
-            dot_lines(f, tokens, streams, lines + k * size, apart, x + k / WORD_COLUMNS, sums);
+            dot_lines(f, tokens, streams, rows, start + k * size, x + k / word_columns(f), sums);
         }
         column += width;
     }
-    float totals[STRIPS][FEW_TOKENS];
+    float totals[STRIPS][ROW_TOKENS];
     UNROLLED for (size_t s = 0; s < streams; s++) {
         UNROLLED for (size_t t = 0; t < tokens; t++) { totals[s][t] = v_add_across(sums[s][t]); }
     }
     ROLLED for (size_t i = 0; i < streams * tokens; i++) {
-        float *to = p->sums + i / streams * p->sums_stride + row + i % streams * rows_apart;
+        const size_t own = row + i % streams * apart;
+        if (own >= p->row_count) continue;
+        float *to = p->sums + i / streams * p->sums_stride + own;
         *to = (p->add ? *to : 0) + totals[i % streams][i / streams];
     }
 }
 
-INLINE void dot_panel(size_t tokens, const format *f, const row_product *p) {
+/* Each stream has a quarter of the rows, so that dense rows make long streams. */
+INLINE void dot_panel(size_t tokens, const format *f, const slice_product *p) {
     const size_t streams = STRIPS * tokens <= ACCUMULATORS ? STRIPS : STRIPS / 2;
-    const size_t apart = p->rows / STRIPS;
-    ROLLED for (size_t first = 0; first < p->rows; first += streams * apart) {
+    const size_t apart = pieces(p->row_count, STRIPS);
+    ROLLED for (size_t first = 0; first < p->row_count; first += streams * apart) {
         ROLLED for (size_t row = first; row < first + apart; row++) {
-            dot_rows(f, tokens, streams, p, row);
+            dot_rows(f, tokens, streams, p, row, apart);
         }
     }
 }
 
-INLINE void multiply_float_rows(const format *f, row_product p) {
+INLINE void multiply_float_rows(const format *f, slice_product p) {
     switch (p.tokens) {
         LITERAL_CASE(1, dot_panel, f, &p);
         LITERAL_CASE(2, dot_panel, f, &p);

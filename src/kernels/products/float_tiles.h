@@ -1,5 +1,6 @@
-/* Packed float weights times float inputs. Vectors run across rows, and each output is one FMA
- * chain over the slice, so its bits depend on neither the tile's shape nor the vector's width. */
+/* FLOAT_TILES: packed float weights times float inputs. Vectors run across rows, and each output is
+ * one FMA chain over the slice, so its bits depend on neither the tile's shape nor the vector's
+ * width. */
 #ifndef SWIGLU_KERNELS_PRODUCTS_FLOAT_TILES_H
 #define SWIGLU_KERNELS_PRODUCTS_FLOAT_TILES_H
 
@@ -8,9 +9,10 @@
 enum {
     FLOAT_TILE_TOKENS = 6,
     /* Input words between two rounds of prefetches. */
-    TILE_STEP = 8,
-    SLICE_WORDS = SLICE / WORD_COLUMNS
+    TILE_STEP = 8
 };
+
+INLINE size_t slice_words(const format *f) { return SLICE / word_columns(f); }
 
 /* Both are literals. */
 typedef struct tile_size {
@@ -50,15 +52,15 @@ INLINE void add_column(const format *f, tile_size size, const uint8_t *const row
         const size_t t = by_token ? i / size.vectors : i % size.tokens;
         const size_t v = by_token ? i % size.vectors : i / size.tokens;
         if (t == 0) weights[v] = float_weights(f, rows[v] + offset, column);
-        if (v == 0) inputs[t] = v_splat_word(x + t * SLICE_WORDS + column);
-        sums[t][v] = v_accumulate_splat(weights[v], inputs[t], sums[t][v]);
+        if (v == 0) inputs[t] = v_splat_word(x + t * slice_words(f) + column);
+        sums[t][v] = accumulate_words(f, weights[v], inputs[t], true, sums[t][v]);
     }
 }
 
 INLINE void float_tile(const format *f, tile_size size, const slice_product *p, size_t token,
                        size_t row, prefetcher *lines) {
-    const float *x = (const float *)p->input + token * SLICE_WORDS;
-    const size_t words = p->weights.depth / WORD_COLUMNS;
+    const float *x = (const float *)p->input + token * slice_words(f);
+    const size_t words = p->weights.depth / word_columns(f);
     float *out = p->sums + token * p->sums_stride + row;
     const uint8_t *first = p->weights.data + row / STRIP * p->weights.stride +
                            float_row_offset(f, size.vectors < STRIP_VECTORS ? row % STRIP : 0);
@@ -73,20 +75,20 @@ INLINE void float_tile(const format *f, tile_size size, const slice_product *p, 
         }
     }
     for (size_t word = 0; word < words;) {
-        prefetch_for(lines, size.tokens * size.vectors * LANES * TILE_STEP * WORD_COLUMNS);
+        prefetch_for(lines, size.tokens * size.vectors * LANES * TILE_STEP * word_columns(f));
         if (size.tokens == FLOAT_TILE_TOKENS) { /* the next tile's inputs lie right after these */
             UNROLLED for (size_t i = 0; i < size.tokens * TILE_STEP; i += CACHE_LINE / sizeof *x) {
-                __builtin_prefetch(x + size.tokens * (SLICE_WORDS + word) + i);
+                __builtin_prefetch(x + size.tokens * (slice_words(f) + word) + i);
             }
         }
         const size_t end = min_size(word + TILE_STEP, words);
         ROLLED do {
-            const size_t offset = word * WORD_COLUMNS * STRIP * f->block_bytes;
-            UNROLLED for (unsigned step = 0; step < 2 / WORD_COLUMNS; step++) {
-                add_column(f, size, rows, offset, WORD_COLUMNS == 2 ? 0 : chain_column(step),
+            const size_t offset = word * word_columns(f) * STRIP * f->block_bytes;
+            UNROLLED for (unsigned step = 0; step < 2 / word_columns(f); step++) {
+                add_column(f, size, rows, offset, word_columns(f) == 2 ? 0 : chain_column(step),
                            x + word, sums);
             }
-            word += 2 / WORD_COLUMNS;
+            word += 2 / word_columns(f);
         }
         while (word < end)
             ;

@@ -1,11 +1,11 @@
-/* Float weights on the portable path. Without literal sizes, the tiles would be several times
- * slower than these loops. */
+/* FLOAT_TILES and FLOAT_ROWS on the portable path. Without literal sizes, the tiles would be
+ * several times slower than these loops. */
 #ifndef SWIGLU_KERNELS_PRODUCTS_PLAIN_FLOATS_H
 #define SWIGLU_KERNELS_PRODUCTS_PLAIN_FLOATS_H
 
 #include "kernels/products/float_tiles.h"
 
-/* One token and one strip at a time. Every float tile gives the bits of this loop. */
+/* One token and one strip at a time. */
 __attribute__((always_inline)) INLINE void multiply_slice_plainly(const format *f, slice_product p,
                                                                   prefetcher *ahead) {
     for (size_t strip = 0; strip < p.weights.strips; strip++)
@@ -30,18 +30,17 @@ __attribute__((always_inline)) INLINE void multiply_slice_plainly(const format *
 }
 
 /* One row and one token at a time, on two chains. */
-__attribute__((always_inline)) INLINE void multiply_rows_plainly(const format *f, row_product p) {
+__attribute__((always_inline)) INLINE void multiply_rows_plainly(const format *f, slice_product p) {
     const size_t size = f->block_bytes, step = (size_t)2 * LANES;
-    for (size_t row = 0; row < p.rows; row++) {
-        const uint8_t *weights = p.weights + row * p.stride;
+    for (size_t row = 0; row < p.row_count; row++) {
+        const uint8_t *weights = p.rows.data + row * p.rows.stride;
         uint8_t tail[2 * sizeof(vf)] = {0};
-        memcpy(tail, weights + p.depth / step * step * size, p.depth % step * size);
+        memcpy(tail, weights + p.rows.depth / step * step * size, p.rows.depth % step * size);
         for (size_t t = 0; t < p.tokens; t++) {
             vf low = {0}, high = {0};
-            for (size_t k = 0; k < p.depth; k += step) {
-                const uint8_t *w = k + step <= p.depth ? weights + k * size : tail;
-                const float *x =
-                    (const float *)p.input + (k / SLICE * p.input_tokens + t) * SLICE + k % SLICE;
+            for (size_t k = 0; k < p.rows.depth; k += step) {
+                const uint8_t *w = k + step <= p.rows.depth ? weights + k * size : tail;
+                const float *x = (const float *)slice_inputs(&p, k) + t * SLICE + k % SLICE;
                 low = v_accumulate(load_floats(f->type, w), v_load(x), low);
                 high =
                     v_accumulate(load_floats(f->type, w + LANES * size), v_load(x + LANES), high);

@@ -1,10 +1,10 @@
-/* Many int8 tokens with Arm's matrix instruction, which multiplies eight columns of two rows by
- * those of two tokens. A vector of sums is the first token's two rows and then the second's. Each
- * lane takes the float operations of int8_dots.h, and so has its bits. */
+/* INT8_MATRICES: many tokens with Arm's matrix instruction, which multiplies eight columns of two
+ * rows by those of two tokens. A vector of sums is the first token's two rows and then the
+ * second's. Each lane takes the float operations of add_part, and so has its bits. */
 #ifndef SWIGLU_KERNELS_PRODUCTS_INT8_MATRICES_H
 #define SWIGLU_KERNELS_PRODUCTS_INT8_MATRICES_H
 
-#include "kernels/products/int8_inputs.h"
+#include "kernels/products/int8/inputs.h"
 #include "kernels/strips.h"
 
 /* A couple is two rows or two tokens. A tile has these many of each. */
@@ -25,8 +25,8 @@ typedef struct matrix_scratch {
 
 _Static_assert(sizeof(matrix_scratch) <= sizeof(float) * PANEL * SLICE, "it fits the scratch");
 
-INLINE vf first_halves(vf a, vf b) { return (vf)vzip1q_u64((uint64x2_t)a, (uint64x2_t)b); }
-INLINE vf second_halves(vf a, vf b) { return (vf)vzip2q_u64((uint64x2_t)a, (uint64x2_t)b); }
+INLINE vf first_lanes(vf a, vf b) { return (vf)vzip1q_u64((uint64x2_t)a, (uint64x2_t)b); }
+INLINE vf last_lanes(vf a, vf b) { return (vf)vzip2q_u64((uint64x2_t)a, (uint64x2_t)b); }
 
 /* The instruction itself, so that compilers keep to the order below. */
 INLINE vi add_matrix_product(vi sum, vu tokens, vu rows) {
@@ -34,52 +34,52 @@ INLINE vi add_matrix_product(vi sum, vu tokens, vu rows) {
     return sum;
 }
 
-INLINE void couple_rows(dot_form form, const decoded_part *w, coupled_part to[2]) {
+INLINE void couple_rows(int8_form form, const decoded_part *w, coupled_part to[2]) {
     UNROLLED for (size_t i = 0; i < OCTETS; i++) {
         const vu low = w->codes[2 * i], high = w->codes[2 * i + 1];
         to[0].codes[i] = vzip1q_u32(low, high);
         to[1].codes[i] = vzip2q_u32(low, high);
     }
-    UNROLLED for (size_t half = 0; half < form.scales; half++) {
-        to[0].scale[half] = first_halves(w->scale[half], w->scale[half]);
-        to[1].scale[half] = second_halves(w->scale[half], w->scale[half]);
+    UNROLLED for (size_t s = 0; s < form.scales; s++) {
+        to[0].scale[s] = first_lanes(w->scale[s], w->scale[s]);
+        to[1].scale[s] = last_lanes(w->scale[s], w->scale[s]);
         if (!form.has_minimum) continue;
-        to[0].offset[half] = first_halves(w->minimum[half], w->minimum[half]);
-        to[1].offset[half] = second_halves(w->minimum[half], w->minimum[half]);
+        to[0].offset[s] = first_lanes(w->minimum[s], w->minimum[s]);
+        to[1].offset[s] = last_lanes(w->minimum[s], w->minimum[s]);
     }
 }
 
-INLINE void couple_tokens(dot_form form, const byte_inputs *a, const byte_inputs *b,
+INLINE void couple_tokens(int8_form form, const byte_inputs *a, const byte_inputs *b,
                           coupled_part *to) {
     UNROLLED for (size_t i = 0; i < OCTETS; i += 2) {
         const vf first = v_load(a->values + 8 * i), second = v_load(b->values + 8 * i);
-        to->codes[i] = (vu)first_halves(first, second);
-        to->codes[i + 1] = (vu)second_halves(first, second);
+        to->codes[i] = (vu)first_lanes(first, second);
+        to->codes[i + 1] = (vu)last_lanes(first, second);
     }
-    to->scale[0] = first_halves(v_splat(a->head.scale), v_splat(b->head.scale));
-    UNROLLED for (size_t half = 0; half < form.scales * form.has_minimum; half++) {
-        to->offset[half] = first_halves(v_splat(a->head.sum[half]), v_splat(b->head.sum[half]));
+    to->scale[0] = first_lanes(v_splat(a->head.scale), v_splat(b->head.scale));
+    UNROLLED for (size_t s = 0; s < form.scales * form.has_minimum; s++) {
+        to->offset[s] = first_lanes(v_splat(a->head.sum[s]), v_splat(b->head.sum[s]));
     }
 }
 
 /* Field by field, so that it stays in registers. */
-INLINE void hold_tokens(dot_form form, const coupled_part *x, coupled_part *held) {
+INLINE void hold_tokens(int8_form form, const coupled_part *x, coupled_part *held) {
     UNROLLED for (size_t i = 0; i < OCTETS; i++) { held->codes[i] = x->codes[i]; }
     held->scale[0] = x->scale[0];
-    UNROLLED for (size_t half = 0; half < form.scales * form.has_minimum; half++) {
-        held->offset[half] = x->offset[half];
+    UNROLLED for (size_t s = 0; s < form.scales * form.has_minimum; s++) {
+        held->offset[s] = x->offset[s];
     }
 }
 
 /* Adds one part of a couple of rows to its sums with each couple of tokens. */
-INLINE void add_coupled_part(dot_form form, size_t couples, const coupled_part *w,
+INLINE void add_coupled_part(int8_form form, size_t couples, const coupled_part *w,
                              const coupled_part *x, vf sums[TOKEN_COUPLES]) {
     vf scaled[TOKEN_COUPLES];
-    UNROLLED for (size_t half = 0; half < form.scales; half++) {
+    UNROLLED for (size_t s = 0; s < form.scales; s++) {
         const size_t octets = OCTETS / form.scales;
         vi dots[TOKEN_COUPLES];
         UNROLLED for (size_t t = 0; t < couples; t++) { dots[t] = v_rounder_start(); }
-        UNROLLED for (size_t k = half * octets; k < (half + 1) * octets; k++) {
+        UNROLLED for (size_t k = s * octets; k < (s + 1) * octets; k++) {
             const vu codes = w->codes[k];
             UNROLLED for (size_t t = 0; t < couples; t++) {
                 dots[t] = add_matrix_product(dots[t], x[t].codes[k], codes);
@@ -87,8 +87,8 @@ INLINE void add_coupled_part(dot_form form, size_t couples, const coupled_part *
         }
         UNROLLED for (size_t t = 0; t < couples; t++) {
             const vf dot = (vf)dots[t] - ROUNDER;
-            scaled[t] = half ? v_fma(dot, w->scale[half], scaled[t]) : dot * w->scale[half];
-            if (form.has_minimum) sums[t] = v_fma(w->offset[half], x[t].offset[half], sums[t]);
+            scaled[t] = s ? v_fma(dot, w->scale[s], scaled[t]) : dot * w->scale[s];
+            if (form.has_minimum) sums[t] = v_fma(w->offset[s], x[t].offset[s], sums[t]);
         }
     }
     UNROLLED for (size_t t = 0; t < couples; t++) {
@@ -99,7 +99,7 @@ INLINE void add_coupled_part(dot_form form, size_t couples, const coupled_part *
 }
 
 /* `to` has the sums of each token, where one may stand for a missing one too. */
-INLINE void matrix_tile(dot_form form, size_t couples, const slice_product *p, size_t row,
+INLINE void matrix_tile(int8_form form, size_t couples, const slice_product *p, size_t row,
                         float *const to[2 * TOKEN_COUPLES], prefetcher *lines) {
     const matrix_scratch *scratch = p->scratch;
     const coupled_part *w = scratch->rows[row / 2 / ROW_COUPLES][0];
@@ -127,7 +127,7 @@ INLINE void matrix_tile(dot_form form, size_t couples, const slice_product *p, s
 
 /* The whole panel for these couples of tokens. The batch's last token stands in for any after it.
  */
-INLINE void matrix_tiles(dot_form form, size_t couples, const slice_product *p, size_t token,
+INLINE void matrix_tiles(int8_form form, size_t couples, const slice_product *p, size_t token,
                          prefetcher *lines) {
     matrix_scratch *scratch = p->scratch;
     const byte_inputs *x[2 * TOKEN_COUPLES];
@@ -147,7 +147,8 @@ INLINE void matrix_tiles(dot_form form, size_t couples, const slice_product *p, 
     }
 }
 
-INLINE void multiply_matrices(dot_form form, const slice_product *p, prefetcher *ahead) {
+INLINE void multiply_matrices(int8_form form, slice_product product, prefetcher *ahead) {
+    const slice_product *p = &product;
     matrix_scratch *scratch = p->scratch;
     ROLLED for (size_t strip = 0; strip < p->weights.strips; strip++) {
         decode_signed(&p->weights, strip, scratch->decoded[0], STRIP_VECTORS, ahead);

@@ -1,39 +1,25 @@
-/* Rounding inputs to 8 bits, in the form that the weights and the dot instruction need. */
+/* Rounding inputs to 8 bits, as round_plainly does, along with the sums of them that the weights'
+ * form needs. */
 #ifndef SWIGLU_KERNELS_PRODUCTS_INT8_INPUTS_H
 #define SWIGLU_KERNELS_PRODUCTS_INT8_INPUTS_H
 
 #include <math.h>
 
-#include "kernels/decoders/strip.h"
-
-/* All that a product needs to know of a type. The kernels for many tokens are built for each form,
- * and not for each type. */
-typedef struct dot_form {
-    unsigned scales; /* in a part: 1 or 2 */
-    bool has_minimum;
-    unsigned run; /* quads that add up in one partial sum; 0 if the inputs are 16 bits wide */
-} dot_form;
-
-/* A quad adds two products to each half of a 16-bit partial sum, and each is at most 127 * reach
- * once the centring is in. So a run of 8 quads holds a reach of 16, one of 4 holds 32, and one of 2
- * holds 64. Beyond that, products are taken in 16 bits. */
-INLINE dot_form dot_form_of(const format *f) {
-    const unsigned scales = f->scale_length == PART ? 1 : 2;
-    const unsigned reach = DOT_IN_16_BITS ? f->reach : 0;
-    const unsigned fitting = reach <= 16 ? 8 : reach <= 32 ? 4 : reach <= 64 ? 2 : 0;
-    return (dot_form){scales, f->has_minimum, (unsigned)min_size(fitting, QUADS / scales)};
-}
+#include "kernels/products/int8/form.h"
 
 /* What one token's PART inputs start with. */
 typedef struct input_head {
     float scale;
     union {
-        /* For each run, -centre * sum(inputs), in the form of a partial sum. Wide inputs have one
-         * for the part, and then the same less the sum of even[i] * odd[i]. */
+        /* Without a minimum: for each segment, -centre * sum(inputs), laid out as the partial sum
+         * that the dot instruction adds to. Wide inputs have a plain number. */
         int32_t centring[DOT_IN_16_BITS ? 4 : 2];
         float sum[2]; /* with a minimum: scale * sum(inputs), for each scale of the weights */
     };
 } input_head;
+
+/* Wide inputs have a second centring, which is the first less the sum of even[i] * odd[i]. */
+enum { PAIRED_CENTRING = 1 };
 
 typedef struct byte_inputs {
     input_head head;
@@ -45,22 +31,24 @@ typedef struct wide_inputs {
     int16_t even[PART / 2], odd[PART / 2];
 } wide_inputs;
 
-INLINE size_t input_size(dot_form form) {
-    return form.run ? sizeof(byte_inputs) : sizeof(wide_inputs);
+INLINE size_t input_size(int8_form form) {
+    return form.is_wide ? sizeof(wide_inputs) : sizeof(byte_inputs);
 }
 
 /* From one token's slice to the next's. */
-INLINE size_t token_size(dot_form form) { return SLICE / PART * input_size(form); }
+INLINE size_t token_size(int8_form form) { return SLICE / PART * input_size(form); }
 
 static inline size_t input_part_bytes(const format *weights) {
-    return input_size(dot_form_of(weights));
+    return input_size(form_of(weights));
 }
+
+static inline bool has_wide_codes(const format *weights) { return form_of(weights).is_wide; }
 
 /* The inputs for a type with a minimum have no centring. */
 static inline bool share_inputs(const format *f, const format *g) {
-    const dot_form a = dot_form_of(f), b = dot_form_of(g);
-    return a.scales == b.scales && a.has_minimum == b.has_minimum &&
-           (a.has_minimum || (a.run == b.run && f->centre == g->centre));
+    const int8_form a = form_of(f), b = form_of(g);
+    if (a.has_minimum) return b.has_minimum && a.scales == b.scales;
+    return same_form(a, b) && f->centre == g->centre;
 }
 
 enum { PART_VECTORS = PART / LANES };
@@ -96,9 +84,9 @@ INLINE vu range_total(const vu whole[PART_VECTORS], size_t index, size_t count) 
 }
 
 /* Sums go through 16 bits, which hold any true one, so that a NaN's garbage cannot overflow. */
-INLINE int32_t centring_of(vu total, uint32_t centre, bool in_halves) {
-    if (!in_halves) return -(int32_t)centre * (int16_t)v_sum_across(total);
-    /* A quad's first two products go to the low half, and its last two to the high. */
+INLINE int32_t centring_of(vu total, uint32_t centre, bool in_shorts) {
+    if (!in_shorts) return -(int32_t)centre * (int16_t)v_sum_across(total);
+    /* A quad's first two products go to the low short, and its last two to the high. */
     static const uint32_t is_high[16] = {0, 0, ~0U, ~0U, 0, 0, ~0U, ~0U,
                                          0, 0, ~0U, ~0U, 0, 0, ~0U, ~0U};
     const vu high = v_load_bits(is_high);
@@ -107,6 +95,7 @@ INLINE int32_t centring_of(vu total, uint32_t centre, bool in_halves) {
     return (int32_t)((0 - centre * upper) | ((0 - centre * both) & 0xFFFF));
 }
 
+/* The head gets a sum for each of `ranges` equal ranges of the part. */
 INLINE void round_to_bytes(size_t ranges, bool has_minimum, uint32_t centre, const float *from,
                            byte_inputs *to) {
     vu whole[PART_VECTORS];
@@ -120,38 +109,38 @@ INLINE void round_to_bytes(size_t ranges, bool has_minimum, uint32_t centre, con
     }
 }
 
-INLINE void round_to_halves(uint32_t centre, const float *from, wide_inputs *to) {
+INLINE void round_to_shorts(uint32_t centre, const float *from, wide_inputs *to) {
     vu whole[PART_VECTORS];
     int8_t *bytes = to->bytes.values;
     input_head *head = &to->bytes.head;
-    int32_t products = 0;
+    int32_t pair_sum = 0;
     head->scale = round_part(from, bytes, whole);
     for (size_t i = 0; i < PART / 2; i++) {
         to->even[i] = (int16_t)bytes[2 * i];
         to->odd[i] = (int16_t)bytes[2 * i + 1];
-        products += to->even[i] * to->odd[i];
+        pair_sum += to->even[i] * to->odd[i];
     }
     head->centring[0] = centring_of(range_total(whole, 0, 1), centre, false);
-    head->centring[1] = head->centring[0] - products;
+    head->centring[PAIRED_CENTRING] = head->centring[0] - pair_sum;
 }
 
 static inline void round_to_int8(const format *weights, const row_copy *rows, void *to) {
     const row_copy r = *rows;
-    const dot_form form = dot_form_of(weights);
+    const int8_form form = form_of(weights);
     const uint32_t centre = stored_centre(weights->centre);
-    const size_t ranges = form.has_minimum ? form.scales : form.run ? QUADS / form.run : 0;
+    const size_t ranges = form.has_minimum ? form.scales : QUADS / form.segment_quads;
     for (size_t row = 0; row < r.rows; row++)
         for (size_t part = 0; part < r.width / PART; part++) {
             const float *from = r.from + row * r.from_stride + part * PART;
             void *place = (uint8_t *)to + row * token_size(form) + part * input_size(form);
-            if (ranges == 1)
+            if (DOT_IN_16_BITS && form.is_wide)
+                round_to_shorts(centre, from, place);
+            else if (ranges == 1)
                 round_to_bytes(1, form.has_minimum, centre, from, place);
             else if (ranges == 2 || !DOT_IN_16_BITS)
                 round_to_bytes(2, form.has_minimum, centre, from, place);
-            else if (ranges == 4)
-                round_to_bytes(DOT_IN_16_BITS ? 4 : 2, false, centre, from, place);
             else
-                round_to_halves(centre, from, place);
+                round_to_bytes(DOT_IN_16_BITS ? 4 : 2, false, centre, from, place);
         }
 }
 

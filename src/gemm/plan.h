@@ -1,0 +1,42 @@
+/* The table of kernels, and the one place that chooses among them. */
+#ifndef SWIGLU_GEMM_PLAN_H
+#define SWIGLU_GEMM_PLAN_H
+
+#include "gemm/panel.h"
+
+/* What a kernel is handed. */
+typedef enum kernel_source {
+    FROM_STRIPS,            /* a slice of packed strips, which every layout can give */
+    FROM_COMPRESSED_STRIPS, /* a slice of compressed strips, as they lie */
+    FROM_ROWS               /* the caller's rows, as they lie. It adds up in an order of its own */
+} kernel_source;
+
+/* What a kernel can take. The instruction set must also have it for the weights' type and the kind
+ * of input, and `tokens` only counts where it is set. */
+typedef struct kernel_entry {
+    const char *name;
+    kernel_source source;
+    size_t strips; /* the panel's must be a multiple of these */
+    size_t tokens; /* the most in the whole input */
+} kernel_entry;
+
+extern const kernel_entry swiglu_kernels[KERNEL_COUNT];
+
+bool swiglu_kernel_takes(kernel_id kernel, const panel_product *product);
+
+/* How to multiply one panel. */
+typedef struct product_plan {
+    kernel_id kernel;
+    size_t height; /* rows that are read side by side: PANEL, or STRIP */
+    /* How many bytes to prefetch ahead in each packed strip, or in each borrowed row. With 0,
+     * nothing is prefetched. */
+    size_t lead;
+} product_plan;
+
+product_plan swiglu_choose_plan(const panel_product *product, const tuning *row);
+
+/* swiglu_multiply_panel by any plan whose kernel takes the panel's rows, `height` at a time. */
+void swiglu_multiply_by_plan(product_plan plan, const panel_product *product,
+                             panel_scratch *scratch);
+
+#endif

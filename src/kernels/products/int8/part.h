@@ -1,0 +1,46 @@
+/* One turn of plain_int8_output's outer loop, for a tile of rows and tokens in registers. */
+#ifndef SWIGLU_KERNELS_PRODUCTS_INT8_PART_H
+#define SWIGLU_KERNELS_PRODUCTS_INT8_PART_H
+
+#include "kernels/products/int8/dots.h"
+
+/* sums[token * stride + vector] += the part's product. */
+INLINE void add_part(dot_tile tile, dot_operands o, vf *sums, size_t stride) {
+    vf scaled[DOT_TOKENS][DOT_VECTORS];
+    UNROLLED for (size_t s = 0; s < tile.form.scales; s++) {
+        tile_dots dots;
+        find_dots(tile, o, s, dots);
+        UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
+            UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
+                const vf dot = dot_as_float(tile, dots[t][v]), scale = o.weights[v].scale[s];
+                scaled[t][v] = s ? v_multiply_add(dot, scale, scaled[t][v]) : dot * scale;
+            }
+        }
+    }
+    UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
+        const input_head *x = inputs_of(tile, o.inputs, t);
+        const vf input_scale = v_splat(x->scale);
+        UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
+            vf *at = sums + t * stride + v;
+            vf sum = *at;
+            UNROLLED for (size_t s = 0; s < tile.form.scales * tile.form.has_minimum; s++) {
+                sum = v_multiply_add(o.weights[v].minimum[s], v_splat(x->sum[s]), sum);
+            }
+            *at = v_multiply_add(scaled[t][v], input_scale, sum);
+        }
+    }
+}
+
+/* The same for any number of tokens, whose sums are a panel apart: in whole tiles, and then one by
+ * one. */
+INLINE void add_part_to_tokens(dot_tile tile, dot_operands o, size_t tokens, vf *sums) {
+    UNROLLED for (size_t step = tile.tokens; step > 0; step = step > 1) {
+        tile.tokens = step;
+        ROLLED for (; tokens >= step; tokens -= step) {
+            add_part(tile, o, sums, PANEL_VECTORS);
+            o.inputs += step * token_size(tile.form), sums += step * PANEL_VECTORS;
+        }
+    }
+}
+
+#endif
