@@ -1,9 +1,6 @@
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET GLOBAL libcjson)
-
-# What the program shares with its loadable modules. It needs neither BLAS nor cJSON.
+# What the program shares with its loadable modules. It needs neither BLAS nor json-c.
 add_library(bench_core STATIC
-  ceilings.c race.c reference.c support.c synthetic.c engines/sgemm_layer.c)
+  ceilings.c race.c reference.c support.c synthetic.c contenders/sgemm_layer.c)
 set_target_properties(bench_core PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(bench_core PUBLIC .)
 target_compile_definitions(bench_core PUBLIC _GNU_SOURCE BENCH_HAS_BLAS=$<BOOL:${SWIGLU_BLAS}>)
@@ -35,9 +32,9 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_probes(neon-i8mm -march=armv8.2-a+dotprod+i8mm)
 endif()
 
-add_library(bench_steps STATIC blas.c report.c training/step.c training/step_error.c)
+add_library(bench_steps STATIC blas.c report.c values.c training/check.c training/step.c)
 set_target_properties(bench_steps PROPERTIES POSITION_INDEPENDENT_CODE ON)
-target_link_libraries(bench_steps PUBLIC bench_core swiglu::swiglu PkgConfig::CJSON ${CMAKE_DL_LIBS})
+target_link_libraries(bench_steps PUBLIC bench_core swiglu::swiglu PkgConfig::JSON_C ${CMAKE_DL_LIBS})
 
 # For scripts/versus_pytorch.py, which loads it.
 add_library(bench_pytorch MODULE training/pytorch.c)
@@ -45,19 +42,19 @@ set_target_properties(bench_pytorch PROPERTIES
   PREFIX "" OUTPUT_NAME swiglu-steps LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 target_link_libraries(bench_pytorch PRIVATE bench_steps)
 target_link_options(bench_pytorch PRIVATE
-  LINKER:-u,step_error,-u,sample_f32_peak,-u,swiglu_silu)
+  LINKER:-u,sample_f32_peak,-u,swiglu_silu)
 
 file(GLOB suites CONFIGURE_DEPENDS suites/*.c)
 add_executable(swiglu-bench
   machine.c main.c names.c options.c rows.c
-  engines/engines.c engines/library.c engines/openblas.c engines/trial.c engines/workload.c
-  ${suites} training/heat.c)
+  contenders/contenders.c contenders/library.c contenders/openblas.c contenders/trial.c
+  contenders/workload.c ${suites} training/heat.c)
 target_link_libraries(swiglu-bench PRIVATE bench_steps)
 set_source_files_properties(machine.c PROPERTIES COMPILE_DEFINITIONS
   "BENCH_COMPILER=\"${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}\"")
 
-include(engines/earlier.cmake)
-include(engines/peers.cmake)
+include(contenders/earlier.cmake)
+include(contenders/peers.cmake)
 add_subdirectory(model)
 
 if(SWIGLU_TESTS)

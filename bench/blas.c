@@ -32,7 +32,7 @@ static void warn_of_old_kernels(void) {
                        openblas_get_corename(), better);
 }
 
-void report_blas(cJSON *machine) {
+void report_blas(json_object *machine) {
     static const char *const threading[] = {[OPENBLAS_SEQUENTIAL] = "serial",
                                             [OPENBLAS_THREAD] = "pthread",
                                             [OPENBLAS_OPENMP] = "openmp"};
@@ -43,11 +43,11 @@ void report_blas(cJSON *machine) {
     const char *path = resolved ? resolved : library.dli_fname;
     int parallel = openblas_get_parallel();
 
-    cJSON *blas = cJSON_AddObjectToObject(machine, "blas");
-    cJSON_AddStringToObject(blas, "config", openblas_get_config());
-    cJSON_AddStringToObject(blas, "kernels", openblas_get_corename());
-    cJSON_AddStringToObject(blas, "threading", threading[parallel]);
-    cJSON_AddStringToObject(blas, "path", path);
+    json_object *blas = put_object(machine, "blas");
+    put_text(blas, "config", openblas_get_config());
+    put_text(blas, "kernels", openblas_get_corename());
+    put_text(blas, "threading", threading[parallel]);
+    put_text(blas, "path", path);
     report_line("BLAS:    %s\n         %s build, from %s", openblas_get_config(),
                 threading[parallel], path);
     free(resolved);
@@ -82,8 +82,8 @@ void blas_use_threads(int threads) { (void)threads; }
 
 bool blas_has_own_pool(void) { return false; }
 
-void report_blas(cJSON *machine) {
-    cJSON_AddNullToObject(machine, "blas");
+void report_blas(json_object *machine) {
+    put_null(machine, "blas");
     report_line("BLAS:    none; the built-in GEMM does every product");
 }
 

@@ -14,7 +14,7 @@ void blas_use_threads(int threads);
 bool blas_has_own_pool(void);
 
 /* Describes it, and warns if it is slower than it could be. */
-void report_blas(cJSON *machine);
+void report_blas(json_object *machine);
 
 /* c[m, n] = a[m, k] b[k, n] + beta c. `forms` is as in BLAS: "NT" says that b is stored
  * transposed, and so on. All are dense. */

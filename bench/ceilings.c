@@ -25,7 +25,7 @@ static struct {
     char *memory;
     size_t share_bytes; /* what one thread reads in one call */
     size_t slices, turn;
-    struct contender readers[READERS];
+    struct racer readers[READERS];
 } machine;
 
 static const struct probes *probes_for(const char *isa) {
@@ -66,8 +66,7 @@ static void read_next_slice(void *pattern) {
 }
 
 static int fastest_first(const void *a, const void *b) {
-    double left = ((const struct contender *)a)->seconds,
-           right = ((const struct contender *)b)->seconds;
+    double left = ((const struct racer *)a)->seconds, right = ((const struct racer *)b)->seconds;
     return (left > right) - (left < right);
 }
 
@@ -75,9 +74,9 @@ static void choose_readers(const struct options *options) {
     static struct read_pattern patterns[] = {{1, false}, {2, false}, {3, false}, {4, false},
                                              {6, false}, {8, false}, {1, true},  {2, true},
                                              {3, true},  {4, true},  {6, true},  {8, true}};
-    struct contender readers[COUNT_OF(patterns)];
+    struct racer readers[COUNT_OF(patterns)];
     for (size_t i = 0; i < COUNT_OF(patterns); i++)
-        readers[i] = (struct contender){.run = read_next_slice, .state = &patterns[i]};
+        readers[i] = (struct racer){.run = read_next_slice, .state = &patterns[i]};
     race(&(struct options){.rounds = options->seconds > 0 ? 9 : 1}, readers, COUNT_OF(readers));
     qsort(readers, COUNT_OF(readers), sizeof *readers, fastest_first);
     memcpy(machine.readers, readers, sizeof machine.readers);
@@ -120,21 +119,21 @@ static void multiply(void *arg) {
     run_on_threads(((struct multiplier *)arg)->threads, multiply_share, arg);
 }
 
-struct ceilings race_with_ceilings(const struct options *options, struct contender *contenders,
+struct ceilings race_with_ceilings(const struct options *options, struct racer *racers,
                                    size_t count) {
     if (!machine.memory) set_up_reading(options);
-    assert(options->threads == machine.threads && count + PROBES <= MAX_CONTENDERS);
+    assert(options->threads == machine.threads && count + PROBES <= MAX_RACERS);
     const struct probes *probes = probes_for(swiglu_isa());
     struct multiplier multipliers[ARITHMETICS];
-    struct contender all[MAX_CONTENDERS], *peaks = all + READERS;
+    struct racer all[MAX_RACERS], *peaks = all + READERS;
     for (size_t i = 0; i < ARITHMETICS; i++) {
         multipliers[i] = new_multiplier(probes->multiply[i], options->threads);
-        peaks[i] = (struct contender){.run = multiply, .state = &multipliers[i]};
+        peaks[i] = (struct racer){.run = multiply, .state = &multipliers[i]};
     }
     memcpy(all, machine.readers, sizeof machine.readers);
-    for (size_t i = 0; i < count; i++) all[PROBES + i] = contenders[i];
+    for (size_t i = 0; i < count; i++) all[PROBES + i] = racers[i];
     race(options, all, PROBES + count);
-    for (size_t i = 0; i < count; i++) contenders[i] = all[PROBES + i];
+    for (size_t i = 0; i < count; i++) racers[i] = all[PROBES + i];
     qsort(all, READERS, sizeof *all, fastest_first);
     struct ceilings limits = {.read_bytes = (double)slice_bytes() / all[0].seconds,
                               .unsteadiness = peaks[IN_F32].spread};
@@ -145,7 +144,7 @@ struct ceilings race_with_ceilings(const struct options *options, struct contend
 
 double sample_f32_peak(int threads) {
     struct multiplier f32 = new_multiplier(probes_for(swiglu_isa())->multiply[IN_F32], threads);
-    struct contender probe = {.run = multiply, .state = &f32};
+    struct racer probe = {.run = multiply, .state = &f32};
     race(&(struct options){.rounds = 3}, &probe, 1);
     return f32.operations / probe.seconds;
 }

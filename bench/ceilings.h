@@ -1,4 +1,4 @@
-/* The machine's limits, measured in the same rounds as the contenders. */
+/* The machine's limits, measured in the same rounds as the racers. */
 #ifndef BENCH_CEILINGS_H
 #define BENCH_CEILINGS_H
 
@@ -10,8 +10,8 @@ struct ceilings {
     double unsteadiness; /* the f32 probe's spread, which is near 0 on an idle machine */
 };
 
-/* race(), with the probes as further contenders. `count` may be 0. */
-struct ceilings race_with_ceilings(const struct options *options, struct contender *contenders,
+/* race(), with the probes as further racers. `count` may be 0. */
+struct ceilings race_with_ceilings(const struct options *options, struct racer *racers,
                                    size_t count);
 
 /* The f32 peak from one short run, for callers that do their own interleaving. */

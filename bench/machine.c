@@ -2,7 +2,7 @@
 
 #include "blas.h"
 #include "ceilings.h"
-#include "engines/engines.h"
+#include "contenders/contenders.h"
 #include "report.h"
 
 #include <math.h>
@@ -25,25 +25,25 @@ static void find_cpu_name(char name[NAME_BYTES]) {
     fclose(file);
 }
 
-static void report_peers(cJSON *machine) {
-    cJSON *peers = cJSON_AddObjectToObject(machine, "peers");
-    for (const struct engine_family *const *family = engine_families(); *family; family++) {
+static void report_peers(json_object *machine) {
+    json_object *peers = put_object(machine, "peers");
+    for (const struct contender_family *const *family = contender_families(); *family; family++) {
         if (!(*family)->describe) continue;
         const char *description = (*family)->describe();
-        cJSON_AddStringToObject(peers, (*family)->name, description);
+        put_text(peers, (*family)->name, description);
         report_line("Peer:    %s", description);
     }
 }
 
-static void report_ceilings(const struct options *options, cJSON *machine) {
+static void report_ceilings(const struct options *options, json_object *machine) {
     report_progress("measuring the machine's limits");
     struct options briefly = *options;
     briefly.seconds = fmin(options->seconds, 0.05);
     struct ceilings limits = race_with_ceilings(&briefly, NULL, 0);
-    cJSON_AddNumberToObject(machine, "read_gb_per_second", limits.read_bytes / 1e9);
-    cJSON_AddNumberToObject(machine, "f32_peak_gflops", limits.operations[IN_F32] / 1e9);
-    cJSON_AddNumberToObject(machine, "bf16_peak_gflops", limits.operations[IN_BF16] / 1e9);
-    cJSON_AddNumberToObject(machine, "int8_peak_gops", limits.operations[IN_INT8] / 1e9);
+    put_number(machine, "read_gb_per_second", limits.read_bytes / 1e9);
+    put_number(machine, "f32_peak_gflops", limits.operations[IN_F32] / 1e9);
+    put_number(machine, "bf16_peak_gflops", limits.operations[IN_BF16] / 1e9);
+    put_number(machine, "int8_peak_gops", limits.operations[IN_INT8] / 1e9);
     report_line(
         "Limits:  reading memory %.1f GB/s, f32 FMA %.0f GFLOP/s, bf16 %.0f, int8 %.0f GOP/s",
         limits.read_bytes / 1e9, limits.operations[IN_F32] / 1e9, limits.operations[IN_BF16] / 1e9,
@@ -56,12 +56,12 @@ static void report_ceilings(const struct options *options, cJSON *machine) {
 void report_machine(const struct options *options) {
     char cpu[NAME_BYTES];
     find_cpu_name(cpu);
-    cJSON *machine = cJSON_CreateObject();
-    cJSON_AddStringToObject(machine, "cpu", cpu);
-    cJSON_AddStringToObject(machine, "isa", swiglu_isa());
-    cJSON_AddNumberToObject(machine, "threads", options->threads);
-    cJSON_AddStringToObject(machine, "compiler", BENCH_COMPILER);
-    cJSON_AddNumberToObject(machine, "rotate_bytes", (double)options->rotate_bytes);
+    json_object *machine = new_object();
+    put_text(machine, "cpu", cpu);
+    put_text(machine, "isa", swiglu_isa());
+    put_number(machine, "threads", options->threads);
+    put_text(machine, "compiler", BENCH_COMPILER);
+    put_number(machine, "rotate_bytes", (double)options->rotate_bytes);
     report_line("swiglu %s, built with %s", SWIGLU_VERSION, BENCH_COMPILER);
     report_line("CPU:     %s; instruction set %s; %d thread%s", cpu, swiglu_isa(), options->threads,
                 options->threads == 1 ? "" : "s");

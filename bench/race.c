@@ -18,29 +18,29 @@ struct record {
     double samples[MAX_ROUNDS];
 };
 
-static double time_calls(const struct contender *contender, size_t calls) {
+static double time_calls(const struct racer *racer, size_t calls) {
     double start = now();
-    for (size_t i = 0; i < calls; i++) contender->run(contender->state);
+    for (size_t i = 0; i < calls; i++) racer->run(racer->state);
     return (now() - start) / (double)calls;
 }
 
 /* A pool of its own must first outlast the spinning of OpenMP's workers, and then let its own,
  * which in OpenBLAS spin for about 0.1 s, fall asleep. */
-static double take_sample(const struct contender *contender, size_t calls) {
-    if (!contender->leaves_spinners) {
-        if (calls > 1) contender->run(contender->state); /* wakes the threads */
-        return time_calls(contender, calls);
+static double take_sample(const struct racer *racer, size_t calls) {
+    if (!racer->leaves_spinners) {
+        if (calls > 1) racer->run(racer->state); /* wakes the threads */
+        return time_calls(racer, calls);
     }
-    for (double settled = now() + 0.05; now() < settled;) contender->run(contender->state);
-    double seconds = time_calls(contender, calls);
+    for (double settled = now() + 0.05; now() < settled;) racer->run(racer->state);
+    double seconds = time_calls(racer, calls);
     nanosleep(&(struct timespec){.tv_nsec = 150000000}, NULL);
     return seconds;
 }
 
-static void warm_up(const struct contender *contender, struct record *record) {
-    double seconds = take_sample(contender, 1);
+static void warm_up(const struct racer *racer, struct record *record) {
+    double seconds = take_sample(racer, 1);
     if (seconds >= long_call_seconds) record->samples[record->count++] = seconds;
-    if (seconds < sample_seconds) seconds = take_sample(contender, 4);
+    if (seconds < sample_seconds) seconds = take_sample(racer, 4);
     record->calls_per_sample = 1 + (size_t)(sample_seconds / (seconds + 1e-8));
 }
 
@@ -64,19 +64,19 @@ static double quantile(const struct record *sorted, double share) {
     return sorted->samples[below] + (place - (double)below) * gap;
 }
 
-static void summarise(struct record *record, struct contender *contender) {
+static void summarise(struct record *record, struct racer *racer) {
     qsort(record->samples, record->count, sizeof(double), ascending);
-    contender->seconds = quantile(record, 0.5);
-    contender->spread = (quantile(record, 0.75) - quantile(record, 0.25)) / contender->seconds;
-    contender->rounds = record->count;
+    racer->seconds = quantile(record, 0.5);
+    racer->spread = (quantile(record, 0.75) - quantile(record, 0.25)) / racer->seconds;
+    racer->rounds = record->count;
 }
 
-void race(const struct options *options, struct contender *contenders, size_t count) {
-    assert(count <= MAX_CONTENDERS && options->rounds <= MAX_ROUNDS);
+void race(const struct options *options, struct racer *racers, size_t count) {
+    assert(count <= MAX_RACERS && options->rounds <= MAX_ROUNDS);
     struct record *records = allocate(count, sizeof *records);
-    for (size_t i = 0; i < count; i++) warm_up(&contenders[i], &records[i]);
+    for (size_t i = 0; i < count; i++) warm_up(&racers[i], &records[i]);
 
-    size_t order[MAX_CONTENDERS] = {0};
+    size_t order[MAX_RACERS] = {0};
     uint64_t random = 1;
     double deadline = now() + options->seconds * (double)count;
     for (size_t round = 0; round < MAX_ROUNDS; round++) {
@@ -86,9 +86,9 @@ void race(const struct options *options, struct contender *contenders, size_t co
             struct record *record = &records[order[i]];
             if (record->count > round) continue;
             record->samples[record->count++] =
-                take_sample(&contenders[order[i]], record->calls_per_sample);
+                take_sample(&racers[order[i]], record->calls_per_sample);
         }
     }
-    for (size_t i = 0; i < count; i++) summarise(&records[i], &contenders[i]);
+    for (size_t i = 0; i < count; i++) summarise(&records[i], &racers[i]);
     free(records);
 }

@@ -1,12 +1,12 @@
-/* The timing harness. Contenders take turns, so that a drifting machine slows them all alike. */
+/* The timing harness. Racers take turns, so that a drifting machine slows them all alike. */
 #ifndef BENCH_RACE_H
 #define BENCH_RACE_H
 
 #include "options.h"
 
-enum { MAX_CONTENDERS = MAX_LIST, MAX_ROUNDS = 1000 };
+enum { MAX_RACERS = MAX_LIST, MAX_ROUNDS = 1000 };
 
-struct contender {
+struct racer {
     void (*run)(void *state);
     void *state;
     bool leaves_spinners; /* its threads are not OpenMP's, and spin for a while after it returns */
@@ -16,7 +16,7 @@ struct contender {
     size_t rounds;  /* out */
 };
 
-/* Each round times every contender once, in a new random order. */
-void race(const struct options *options, struct contender *contenders, size_t count);
+/* Each round times every racer once, in a new random order. */
+void race(const struct options *options, struct racer *racers, size_t count);
 
 #endif

@@ -52,8 +52,8 @@ double *widened(size_t n, const float *values) {
     return wide;
 }
 
-void reference_forward(const swiglu_config *config, const swiglu_layer_desc *desc, size_t tokens,
-                       const float *x, double *y) {
+void reference_output(const swiglu_config *config, const swiglu_layer_desc *desc, size_t tokens,
+                      const float *x, double *y) {
     size_t d_model = config->d_model, d_hidden = config->d_hidden;
     double *input = widened(tokens * d_model, x);
     double *hidden = reference_product(&desc->up, d_hidden, d_model, tokens, input);
@@ -82,3 +82,5 @@ double relative_error(size_t n, const float *actual, const double *expected, siz
     }
     return wrong == 0 ? 0 : sqrt(wrong / size);
 }
+
+double larger_error(double a, double b) { return isnan(a) || a > b ? a : b; }

@@ -1,4 +1,4 @@
-/* The layer in double precision, by plain loops over the decoded weights. */
+/* The layer's output in double precision. It decodes a row at a time, so any model fits. */
 #ifndef BENCH_REFERENCE_H
 #define BENCH_REFERENCE_H
 
@@ -6,8 +6,8 @@
 
 /* For gated and plain layers with any activation, biases, types and strides. Of `desc` it reads
  * only the three matrices. x and y are dense [tokens, d_model]. */
-void reference_forward(const swiglu_config *config, const swiglu_layer_desc *desc, size_t tokens,
-                       const float *x, double *y);
+void reference_output(const swiglu_config *config, const swiglu_layer_desc *desc, size_t tokens,
+                      const float *x, double *y);
 
 /* These return new arrays: [tokens, rows] of matrix x + bias, and the values as doubles. */
 double *reference_product(const swiglu_matrix *matrix, size_t rows, size_t columns, size_t tokens,
@@ -19,5 +19,8 @@ swiglu_matrix matrix_from_row(const swiglu_matrix *matrix, size_t row, size_t co
 
 /* |actual - expected| / |expected| in the L2 norm, where `expected` repeats with that period. */
 double relative_error(size_t n, const float *actual, const double *expected, size_t period);
+
+/* Unlike fmax, it does not hide a NaN. */
+double larger_error(double a, double b);
 
 #endif

@@ -5,7 +5,6 @@
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -13,11 +12,9 @@ enum { CELL_BYTES = 128, MESSAGE_BYTES = 1024 };
 
 static struct {
     bool json, progress_showing;
-    cJSON *document, *rows;
+    json_object *document, *rows;
     const struct column *columns;
 } report;
-
-static void *allocate_for_json(size_t bytes) { return allocate(bytes, 1); }
 
 static void erase_progress(void) {
     if (report.progress_showing) fputs("\r\033[K", stderr);
@@ -29,33 +26,34 @@ static FILE *for_people(void) {
     return report.json ? stderr : stdout;
 }
 
-static cJSON *top_level_array(const char *key) {
-    cJSON *array = cJSON_GetObjectItemCaseSensitive(report.document, key);
-    return array ? array : cJSON_AddArrayToObject(report.document, key);
+static json_object *top_level_array(const char *key) {
+    json_object *array = json_object_object_get(report.document, key);
+    return array ? array : put_array(report.document, key);
 }
 
 void report_begin(bool json) {
-    cJSON_InitHooks(&(cJSON_Hooks){.malloc_fn = allocate_for_json, .free_fn = free});
     setvbuf(stdout, NULL, _IOLBF, 0);
     report.json = json;
-    report.document = cJSON_CreateObject();
-    cJSON_AddStringToObject(report.document, "version", SWIGLU_VERSION);
+    report.document = new_object();
+    put_text(report.document, "version", SWIGLU_VERSION);
     top_level_array("warnings");
 }
 
 void report_end(void) {
     erase_progress();
     if (report.json) {
-        char *text = cJSON_Print(report.document);
+        const char *text = json_object_to_json_string_ext(
+            report.document,
+            JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE);
+        if (!text) die("out of memory for the report");
         puts(text);
-        free(text);
     }
-    cJSON_Delete(report.document);
+    json_object_put(report.document);
     if (fflush(stdout) || ferror(stdout)) die("could not write to standard output");
 }
 
-void report_object(const char *key, cJSON *object) {
-    cJSON_AddItemToObject(report.document, key, object);
+void report_object(const char *key, json_object *object) {
+    put_value(report.document, key, object);
 }
 
 void report_line(const char *format, ...) {
@@ -75,7 +73,7 @@ void report_warning(const char *format, ...) {
     va_end(arguments);
     erase_progress();
     fprintf(stderr, "Warning: %s\n", message);
-    cJSON_AddItemToArray(top_level_array("warnings"), cJSON_CreateString(message));
+    append_text(top_level_array("warnings"), message);
 }
 
 void report_progress(const char *format, ...) {
@@ -127,13 +125,14 @@ static void format_number(char text[CELL_BYTES], column_format format, double va
     }
 }
 
-void report_row(cJSON *row) {
+void report_row(json_object *row) {
     FILE *out = for_people();
     for (const struct column *column = report.columns; column->key; column++) {
-        const cJSON *item = cJSON_GetObjectItemCaseSensitive(row, column->key);
+        json_object *item = json_object_object_get(row, column->key);
         char number[CELL_BYTES] = "-";
-        if (cJSON_IsNumber(item)) format_number(number, column->format, item->valuedouble);
-        print_cell(out, column, cJSON_IsString(item) ? item->valuestring : number);
+        bool is_text = json_object_is_type(item, json_type_string);
+        if (item && !is_text) format_number(number, column->format, json_object_get_double(item));
+        print_cell(out, column, is_text ? json_object_get_string(item) : number);
     }
-    cJSON_AddItemToArray(report.rows, row);
+    append_value(report.rows, row);
 }

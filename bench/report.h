@@ -3,8 +3,7 @@
 #ifndef BENCH_REPORT_H
 #define BENCH_REPORT_H
 
-#include <cjson/cJSON.h>
-#include <stdbool.h>
+#include "values.h"
 
 typedef enum column_format {
     AS_TEXT,
@@ -27,7 +26,7 @@ void report_begin(bool json);
 void report_end(void);
 
 /* Puts an object at the document's top level, and owns it. It prints nothing. */
-void report_object(const char *key, cJSON *object);
+void report_object(const char *key, json_object *object);
 
 /* A line for people; it is not in the JSON. */
 void report_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -40,7 +39,7 @@ void report_table(const char *key, const struct column *columns, const char *tit
     __attribute__((format(printf, 3, 4)));
 
 /* Prints a row of the current table, and owns it. */
-void report_row(cJSON *row);
+void report_row(json_object *row);
 
 /* Says what is being worked on, in a line that the next output erases. Only on a terminal. */
 void report_progress(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -12,16 +12,17 @@ struct work {
 };
 
 /* A row that says what ran. */
-cJSON *new_row(const char *contender, const swiglu_config *config, size_t tokens, int threads);
+json_object *new_row(const char *contender, const swiglu_config *config, size_t tokens,
+                     int threads);
 
-void add_timing(cJSON *row, const struct contender *timed);
+void add_timing(json_object *row, const struct racer *timed);
 
 /* The rates, and their shares of the ceilings. */
-void add_rates(cJSON *row, const struct contender *timed, size_t tokens, struct work work,
+void add_rates(json_object *row, const struct racer *timed, size_t tokens, struct work work,
                struct ceilings ceilings);
 
 /* The sizes of the batch's saved projections and workspace, and their sum. */
-void add_memory(cJSON *row, const swiglu_batch *batch);
+void add_memory(json_object *row, const swiglu_batch *batch);
 
 /* Warns and returns false unless the error is within the tolerance. */
 bool check_error(const char *contender, double error, double tolerance);

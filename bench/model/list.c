@@ -20,18 +20,18 @@ label types_of(const ffn_tensors *tensors) {
 static void list_site(const checkpoint *model, const ffn_site *site, size_t experts) {
     char name[TENSOR_MAX_NAME + 1];
     (void)snprintf(name, sizeof name, "%s%s", site->stem, site->naming->up);
-    cJSON *row = cJSON_CreateObject();
-    cJSON_AddNumberToObject(row, "layer", (double)site->layer);
-    cJSON_AddStringToObject(row, "up_tensor", name);
-    cJSON_AddStringToObject(row, "role", (const char *[]){"dense", "routed", "shared"}[site->role]);
-    if (site->role == ROLE_ROUTED) cJSON_AddNumberToObject(row, "experts", (double)experts);
+    json_object *row = new_object();
+    put_number(row, "layer", (double)site->layer);
+    put_text(row, "up_tensor", name);
+    put_text(row, "role", (const char *[]){"dense", "routed", "shared"}[site->role]);
+    if (site->role == ROLE_ROUTED) put_number(row, "experts", (double)experts);
     ffn_tensors tensors;
     const bool usable = ffn_inspect(model, site, &tensors);
     if (usable) {
-        cJSON_AddNumberToObject(row, "d_model", (double)tensors.d_model);
-        cJSON_AddNumberToObject(row, "d_hidden", (double)tensors.d_hidden);
-        cJSON_AddStringToObject(row, "types", types_of(&tensors).text);
-        cJSON_AddStringToObject(row, "layout", ffn_arrangement(&tensors));
+        put_number(row, "d_model", (double)tensors.d_model);
+        put_number(row, "d_hidden", (double)tensors.d_hidden);
+        put_text(row, "types", types_of(&tensors).text);
+        put_text(row, "layout", ffn_arrangement(&tensors));
     }
     report_row(row);
     if (!usable) report_warning("layer %zu cannot be run: %s", site->layer, last_refusal());

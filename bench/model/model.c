@@ -65,19 +65,18 @@ static void report_warnings(const model_layer *layer) {
 
 static void record_choice(const struct options *options, const model_layer *layer) {
     const ffn_tensors *tensors = &layer->ffn.tensors;
-    cJSON *facts = cJSON_CreateObject();
-    cJSON_AddStringToObject(facts, "path", options->model.path);
-    cJSON_AddNumberToObject(facts, "layer", (double)layer->site->layer);
-    if (layer->site->role == ROLE_ROUTED)
-        cJSON_AddNumberToObject(facts, "expert", (double)layer->expert);
-    cJSON_AddStringToObject(facts, "up_tensor", tensors->up.weight->name);
-    cJSON_AddNumberToObject(facts, "d_model", (double)tensors->d_model);
-    cJSON_AddNumberToObject(facts, "d_hidden", (double)tensors->d_hidden);
-    cJSON_AddStringToObject(facts, "types", types_of(tensors).text);
-    cJSON_AddStringToObject(facts, "layout", ffn_arrangement(tensors));
-    cJSON_AddBoolToObject(facts, "biases", has_biases(tensors));
-    cJSON_AddStringToObject(facts, "activation", layer->ffn.recipe.name);
-    cJSON_AddStringToObject(facts, "activation_source", layer->ffn.recipe.source);
+    json_object *facts = new_object();
+    put_text(facts, "path", options->model.path);
+    put_number(facts, "layer", (double)layer->site->layer);
+    if (layer->site->role == ROLE_ROUTED) put_number(facts, "expert", (double)layer->expert);
+    put_text(facts, "up_tensor", tensors->up.weight->name);
+    put_number(facts, "d_model", (double)tensors->d_model);
+    put_number(facts, "d_hidden", (double)tensors->d_hidden);
+    put_text(facts, "types", types_of(tensors).text);
+    put_text(facts, "layout", ffn_arrangement(tensors));
+    put_flag(facts, "biases", has_biases(tensors));
+    put_text(facts, "activation", layer->ffn.recipe.name);
+    put_text(facts, "activation_source", layer->ffn.recipe.source);
     report_object("model", facts);
 }
 

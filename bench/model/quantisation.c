@@ -145,20 +145,18 @@ static void report_choice(const study *s, const encoded *e, unsigned chosen, con
     for (int i = 0, used = 0; i < MATRICES; i++)
         if (chosen & (1U << i)) used += sprintf(names + used, "+%s", matrix_names[i]);
 
-    cJSON *row = cJSON_CreateObject();
-    cJSON_AddStringToObject(row, "type", swiglu_describe_type(e->type).name);
-    cJSON_AddStringToObject(row, "matrices", names + 1);
-    cJSON_AddStringToObject(row, "inputs", origin);
-    cJSON_AddNumberToObject(row, "weight_bytes", bytes);
-    cJSON_AddNumberToObject(row, "share_of_bytes",
-                            bytes / (double)layer_bytes(config, s->layer->desc));
-    cJSON_AddNumberToObject(row, "error", error_of(s, desc, false));
+    json_object *row = new_object();
+    put_text(row, "type", swiglu_describe_type(e->type).name);
+    put_text(row, "matrices", names + 1);
+    put_text(row, "inputs", origin);
+    put_number(row, "weight_bytes", bytes);
+    put_number(row, "share_of_bytes", bytes / (double)layer_bytes(config, s->layer->desc));
+    put_number(row, "error", error_of(s, desc, false));
     if (is_quantised(e->type)) {
-        cJSON_AddNumberToObject(row, "int8_error", error_of(s, desc, true));
+        put_number(row, "int8_error", error_of(s, desc, true));
         if (s->importance[UP])
-            cJSON_AddNumberToObject(
-                row, "calibrated_error",
-                error_of(s, replaced(s, e->type, e->calibrated, chosen), false));
+            put_number(row, "calibrated_error",
+                       error_of(s, replaced(s, e->type, e->calibrated, chosen), false));
     }
     report_row(row);
 }

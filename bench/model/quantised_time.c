@@ -1,7 +1,7 @@
 /* Each quantised layer races the float one, so that the ratio survives a drifting machine. */
-#include "engines/engines.h"
-#include "engines/trial.h"
-#include "engines/workload.h"
+#include "contenders/contenders.h"
+#include "contenders/trial.h"
+#include "contenders/workload.h"
 #include "rows.h"
 #include "steps.h"
 
@@ -13,11 +13,12 @@ struct field {
 };
 
 static void enter_packed(struct field *field, struct trial *trial) {
-    for (const struct engine *engine = library_family.engines; engine->name; engine++) {
-        if (!engine->packs || engine->arithmetic == IN_BF16) continue;
+    for (const struct contender *contender = library_family.contenders; contender->name;
+         contender++) {
+        if (!contender->packs || contender->arithmetic == IN_BF16) continue;
         struct entrant *next = &field->entrants[field->count];
-        *next = (struct entrant){.engine = engine, .trial = trial};
-        next->state = engine->load(engine, trial->workload, &next->packing);
+        *next = (struct entrant){.contender = contender, .trial = trial};
+        next->state = contender->load(contender, trial->workload, &next->packing);
         field->count += next->state != NULL;
     }
 }
@@ -25,28 +26,29 @@ static void enter_packed(struct field *field, struct trial *trial) {
 static void keep_first(struct field *field, size_t count) {
     while (field->count > count) {
         const struct entrant *last = &field->entrants[--field->count];
-        last->engine->unload(last->state);
+        last->contender->unload(last->state);
     }
 }
 
 static bool race_field(const struct options *options, struct field *field, size_t tokens) {
-    struct contender timed[FLOAT_AND_BOTH_ARITHMETICS];
+    struct racer timed[FLOAT_AND_BOTH_ARITHMETICS];
     for (size_t i = 0; i < field->count; i++) {
         struct entrant *entrant = &field->entrants[i];
         entrant->trial->job.tokens = tokens;
-        if (!check_error(entrant->engine->name, prepare_and_check(entrant),
+        if (!check_error(entrant->contender->name, prepare_and_check(entrant),
                          entrant_tolerance(entrant)))
             return false;
-        timed[i] = (struct contender){.run = run_entrant, .state = entrant};
+        timed[i] = (struct racer){.run = run_entrant, .state = entrant};
     }
     race(options, timed, field->count);
     for (size_t i = 1; i < field->count; i++) {
         const struct entrant *entrant = &field->entrants[i];
         const struct workload *workload = entrant->trial->workload;
-        cJSON *row = new_row(entrant->engine->name, &workload->config, tokens, options->threads);
-        cJSON_AddStringToObject(row, "type", workload_type_name(workload));
+        json_object *row =
+            new_row(entrant->contender->name, &workload->config, tokens, options->threads);
+        put_text(row, "type", workload_type_name(workload));
         add_timing(row, &timed[i]);
-        cJSON_AddNumberToObject(row, "speedup_over_float", timed[0].seconds / timed[i].seconds);
+        put_number(row, "speedup_over_float", timed[0].seconds / timed[i].seconds);
         report_row(row);
     }
     return true;

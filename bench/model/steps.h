@@ -2,7 +2,7 @@
 #ifndef BENCH_MODEL_STEPS_H
 #define BENCH_MODEL_STEPS_H
 
-#include "engines/engine.h"
+#include "contenders/contender.h"
 #include "ffn.h"
 #include "options.h"
 

@@ -71,11 +71,11 @@ void begin_survey(const inputs *x) {
                  x->count, origin_of(x), smaller(x->count, CHECKED_ROWS));
 }
 
-static void add_magnitudes(cJSON *row, const char *const keys[4], swiglu_magnitudes values) {
-    cJSON_AddNumberToObject(row, keys[0], values.mean);
-    cJSON_AddNumberToObject(row, keys[1], values.max);
-    cJSON_AddNumberToObject(row, keys[2], values.near_zero);
-    cJSON_AddNumberToObject(row, keys[3], (double)values.non_finite);
+static void add_magnitudes(json_object *row, const char *const keys[4], swiglu_magnitudes values) {
+    put_number(row, keys[0], values.mean);
+    put_number(row, keys[1], values.max);
+    put_number(row, keys[2], values.near_zero);
+    put_number(row, keys[3], (double)values.non_finite);
 }
 
 bool survey_layer(const struct options *options, const model_layer *layer, const inputs *x) {
@@ -83,7 +83,7 @@ bool survey_layer(const struct options *options, const model_layer *layer, const
     const size_t checked = smaller(x->count, CHECKED_ROWS), n = checked * config->d_model;
     float *y = allocate(x->count * config->d_model, sizeof *y);
     double *expected = allocate(n, sizeof *expected);
-    reference_forward(config, &layer->ffn.desc, checked, x->values, expected);
+    reference_output(config, &layer->ffn.desc, checked, x->values, expected);
     const swiglu_monitor monitor = monitored_forward(options, &layer->ffn, x, y);
     const double forward_error = relative_error(n, y, expected, n);
     run_layer(options, config, &layer->ffn.desc, checked, x->values, y);
@@ -91,11 +91,11 @@ bool survey_layer(const struct options *options, const model_layer *layer, const
     free(y);
     free(expected);
 
-    cJSON *row = cJSON_CreateObject();
-    cJSON_AddNumberToObject(row, "layer", (double)layer->site->layer);
-    cJSON_AddStringToObject(row, "inputs", origin_of(x));
-    cJSON_AddNumberToObject(row, "forward_error", forward_error);
-    cJSON_AddNumberToObject(row, "inference_error", inference_error);
+    json_object *row = new_object();
+    put_number(row, "layer", (double)layer->site->layer);
+    put_text(row, "inputs", origin_of(x));
+    put_number(row, "forward_error", forward_error);
+    put_number(row, "inference_error", inference_error);
     add_magnitudes(row,
                    (const char *[]){"gate_mean", "gate_max", "gate_near_zero", "gate_non_finite"},
                    monitor.gate);

@@ -1,7 +1,7 @@
 /* LoRA adapters on a packed layer: what they add to a run, and a step of fine-tuning. */
 #include "suites/suites.h"
 
-#include "engines/workload.h"
+#include "contenders/workload.h"
 #include "reference.h"
 #include "rows.h"
 #include "support.h"
@@ -101,7 +101,7 @@ static struct expectation expectation_of(const struct model *model) {
                                    allocate(wide, sizeof(double))},
                             .dout[DOWN] = widened(narrow, model->dy)};
     swiglu_layer_desc desc = workload_layer(model->workload, 0);
-    reference_forward(config, &desc, DISTINCT_TOKENS, model->x, e.plain_y);
+    reference_output(config, &desc, DISTINCT_TOKENS, model->x, e.plain_y);
 
     double *gate = e.dout[GATE] = expect_product(model, GATE, &e);
     double *up = e.dout[UP] = expect_product(model, UP, &e);
@@ -203,8 +203,6 @@ static void free_runner(const struct runner *r) {
     free(r->grads.gate.a);
 }
 
-static double larger_error(double a, double b) { return isnan(a) || a > b ? a : b; }
-
 /* The largest over the output and the gradients. */
 static double error_of_runner(struct runner *r, const struct expectation *e) {
     const struct workload *workload = r->model->workload;
@@ -226,7 +224,7 @@ static double error_of_runner(struct runner *r, const struct expectation *e) {
     return error;
 }
 
-static void add_step(cJSON *row, const struct runner *r, const struct contender *timed,
+static void add_step(json_object *row, const struct runner *r, const struct racer *timed,
                      struct ceilings ceilings) {
     const swiglu_config *config = &r->model->workload->config;
     size_t tokens = r->batch.tokens, adapted = MATRICES * floats_of_adapter(config);
@@ -236,11 +234,10 @@ static void add_step(cJSON *row, const struct runner *r, const struct contender 
     double bytes = 2 * (double)workload_layer_bytes(r->model->workload);
     add_rates(row, timed, tokens, (struct work){bytes, 2 * multiply_adds, IN_F32}, ceilings);
     add_memory(row, &r->batch);
-    cJSON_AddBoolToObject(row, "recompute", r->task == RECOMPUTING_STEP);
-    cJSON_AddNumberToObject(row, "total_bytes",
-                            (double)(r->model->layer_bytes + r->batch.saved_bytes +
-                                     r->batch.workspace_bytes +
-                                     (2 * adapted + 4 * tokens * config->d_model) * sizeof(float)));
+    put_flag(row, "recompute", r->task == RECOMPUTING_STEP);
+    put_number(row, "total_bytes",
+               (double)(r->model->layer_bytes + r->batch.saved_bytes + r->batch.workspace_bytes +
+                        (2 * adapted + 4 * tokens * config->d_model) * sizeof(float)));
 }
 
 /* Races the task with the one after it. */
@@ -248,26 +245,26 @@ static bool time_pair(const struct options *options, struct model *model,
                       const struct expectation *e, task first, size_t tokens) {
     struct runner runners[2] = {{.model = model, .task = first},
                                 {.model = model, .task = first + 1}};
-    struct contender timed[2];
+    struct racer timed[2];
     double errors[2];
     bool right = true;
     for (size_t i = 0; i < 2; i++) {
         prepare_runner(&runners[i], tokens);
         errors[i] = error_of_runner(&runners[i], e);
         right &= check_error(model->name, errors[i], model->tolerance);
-        timed[i] = (struct contender){.run = run_task, .state = &runners[i]};
+        timed[i] = (struct racer){.run = run_task, .state = &runners[i]};
     }
     struct ceilings ceilings = {0};
     if (right && first == PLAIN_RUN) race(options, timed, 2);
     if (right && first != PLAIN_RUN) ceilings = race_with_ceilings(options, timed, 2);
     for (size_t i = 0; right && i < 2; i++) {
-        cJSON *row = new_row(model->name, &model->workload->config, tokens, options->threads);
-        cJSON_AddStringToObject(row, "type", workload_type_name(model->workload));
-        cJSON_AddNumberToObject(row, "rank", runners[i].task == PLAIN_RUN ? 0 : RANK);
-        cJSON_AddNumberToObject(row, "error", errors[i]);
+        json_object *row = new_row(model->name, &model->workload->config, tokens, options->threads);
+        put_text(row, "type", workload_type_name(model->workload));
+        put_number(row, "rank", runners[i].task == PLAIN_RUN ? 0 : RANK);
+        put_number(row, "error", errors[i]);
         add_timing(row, &timed[i]);
         if (runners[i].task == ADAPTED_RUN)
-            cJSON_AddNumberToObject(row, "time_over_plain", timed[1].seconds / timed[0].seconds);
+            put_number(row, "time_over_plain", timed[1].seconds / timed[0].seconds);
         if (runners[i].grads.dy) add_step(row, &runners[i], &timed[i], ceilings);
         report_row(row);
     }

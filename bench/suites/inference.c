@@ -2,9 +2,9 @@
 #include "suites/suites.h"
 
 #include "blas.h"
-#include "engines/engines.h"
-#include "engines/trial.h"
-#include "engines/workload.h"
+#include "contenders/contenders.h"
+#include "contenders/trial.h"
+#include "contenders/workload.h"
 #include "rows.h"
 #include "support.h"
 
@@ -25,32 +25,33 @@ static const struct column columns[] = {TOKENS_COLUMN,
 /* One batch size: the entrants whose results were right, and their times. */
 struct cell {
     size_t count;
-    const struct entrant *entrants[MAX_CONTENDERS];
-    struct contender timed[MAX_CONTENDERS];
-    double errors[MAX_CONTENDERS];
+    const struct entrant *entrants[MAX_RACERS];
+    struct racer timed[MAX_RACERS];
+    double errors[MAX_RACERS];
     struct ceilings ceilings;
 };
 
-/* For an engine of the earlier build, the name of today's; else null. */
-static const char *twin_of(const struct engine *engine) {
+/* For a contender of the earlier build, the name of today's; else null. */
+static const char *twin_of(const struct contender *contender) {
     size_t length = strlen(EARLIER_PREFIX);
-    return strncmp(engine->name, EARLIER_PREFIX, length) == 0 ? engine->name + length : NULL;
+    return strncmp(contender->name, EARLIER_PREFIX, length) == 0 ? contender->name + length : NULL;
 }
 
 static size_t load_entrants(const struct options *options, struct trial *trial,
                             struct entrant *entrants) {
     size_t count = 0;
-    for (const struct engine_family *const *family = engine_families(); *family; family++) {
-        for (const struct engine *engine = (*family)->engines; engine->name; engine++) {
-            const char *twin = twin_of(engine);
+    for (const struct contender_family *const *family = contender_families(); *family; family++) {
+        for (const struct contender *contender = (*family)->contenders; contender->name;
+             contender++) {
+            const char *twin = twin_of(contender);
             bool is_peer = *family != &library_family && !twin;
-            if (!is_selected(options, twin ? twin : engine->name) &&
+            if (!is_selected(options, twin ? twin : contender->name) &&
                 !(is_peer && is_selected(options, "peers")))
                 continue;
-            report_progress("loading %s", engine->name);
+            report_progress("loading %s", contender->name);
             struct entrant *next = &entrants[count];
-            *next = (struct entrant){.engine = engine, .is_peer = is_peer, .trial = trial};
-            next->state = engine->load(engine, trial->workload, &next->packing);
+            *next = (struct entrant){.contender = contender, .is_peer = is_peer, .trial = trial};
+            next->state = contender->load(contender, trial->workload, &next->packing);
             count += next->state != NULL;
         }
     }
@@ -62,29 +63,28 @@ static size_t best_peer(const struct cell *cell, bool may_pack) {
     size_t best = cell->count;
     for (size_t i = 0; i < cell->count; i++) {
         const struct entrant *entrant = cell->entrants[i];
-        if (!entrant->is_peer || (entrant->engine->packs && !may_pack)) continue;
+        if (!entrant->is_peer || (entrant->contender->packs && !may_pack)) continue;
         if (best == cell->count || cell->timed[i].seconds < cell->timed[best].seconds) best = i;
     }
     return best;
 }
 
-static void add_comparisons(cJSON *row, const struct cell *cell, double seconds) {
+static void add_comparisons(json_object *row, const struct cell *cell, double seconds) {
     size_t best = best_peer(cell, true), unpacked = best_peer(cell, false);
     if (best < cell->count) {
-        cJSON_AddStringToObject(row, "best_peer", cell->entrants[best]->engine->name);
-        cJSON_AddNumberToObject(row, "speedup_over_best_peer", cell->timed[best].seconds / seconds);
+        put_text(row, "best_peer", cell->entrants[best]->contender->name);
+        put_number(row, "speedup_over_best_peer", cell->timed[best].seconds / seconds);
     }
     if (unpacked < cell->count)
-        cJSON_AddNumberToObject(row, "speedup_over_best_unpacked_peer",
-                                cell->timed[unpacked].seconds / seconds);
+        put_number(row, "speedup_over_best_unpacked_peer", cell->timed[unpacked].seconds / seconds);
 }
 
-static void add_speedup_over_earlier(cJSON *row, const struct cell *cell, size_t index) {
+static void add_speedup_over_earlier(json_object *row, const struct cell *cell, size_t index) {
     for (size_t i = 0; i < cell->count; i++) {
-        const char *twin = twin_of(cell->entrants[i]->engine);
-        if (twin && !strcmp(twin, cell->entrants[index]->engine->name))
-            cJSON_AddNumberToObject(row, "speedup_over_earlier",
-                                    cell->timed[i].seconds / cell->timed[index].seconds);
+        const char *twin = twin_of(cell->entrants[i]->contender);
+        if (twin && !strcmp(twin, cell->entrants[index]->contender->name))
+            put_number(row, "speedup_over_earlier",
+                       cell->timed[i].seconds / cell->timed[index].seconds);
     }
 }
 
@@ -100,7 +100,7 @@ static struct work work_of(const struct entrant *entrant) {
     return (struct work){.bytes = (double)(trial_layers_read(trial) * layer_bytes),
                          .operations = (double)counts.forward_flops,
                          .arithmetic = entrant->is_peer ? narrowest_arithmetic(workload)
-                                                        : entrant->engine->arithmetic};
+                                                        : entrant->contender->arithmetic};
 }
 
 static void report_entrant(const struct cell *cell, size_t index) {
@@ -108,31 +108,31 @@ static void report_entrant(const struct cell *cell, size_t index) {
     const struct workload *workload = entrant->trial->workload;
     size_t tokens = entrant->trial->job.tokens;
     struct work work = work_of(entrant);
-    cJSON *row = new_row(entrant->engine->name, &workload->config, tokens, workload->threads);
-    cJSON_AddStringToObject(row, "type", workload_type_name(workload));
-    cJSON_AddStringToObject(row, "values", workload->values);
+    json_object *row =
+        new_row(entrant->contender->name, &workload->config, tokens, workload->threads);
+    put_text(row, "type", workload_type_name(workload));
+    put_text(row, "values", workload->values);
     if (workload->active) {
-        cJSON_AddNumberToObject(row, "experts", (double)workload->experts);
-        cJSON_AddNumberToObject(row, "active_experts", (double)workload->active);
+        put_number(row, "experts", (double)workload->experts);
+        put_number(row, "active_experts", (double)workload->active);
     }
-    cJSON_AddBoolToObject(row, "peer", entrant->is_peer);
-    cJSON_AddBoolToObject(row, "earlier", twin_of(entrant->engine) != NULL);
-    cJSON_AddBoolToObject(row, "packed", entrant->engine->packs);
-    cJSON_AddBoolToObject(row, "bf16_activations", work.arithmetic == IN_BF16);
-    cJSON_AddBoolToObject(row, "int8_activations", work.arithmetic == IN_INT8);
+    put_flag(row, "peer", entrant->is_peer);
+    put_flag(row, "earlier", twin_of(entrant->contender) != NULL);
+    put_flag(row, "packed", entrant->contender->packs);
+    put_flag(row, "bf16_activations", work.arithmetic == IN_BF16);
+    put_flag(row, "int8_activations", work.arithmetic == IN_INT8);
     add_timing(row, &cell->timed[index]);
     add_rates(row, &cell->timed[index], tokens, work, cell->ceilings);
     add_comparisons(row, cell, cell->timed[index].seconds);
     add_speedup_over_earlier(row, cell, index);
-    cJSON_AddNumberToObject(row, "error", cell->errors[index]);
-    cJSON_AddNumberToObject(row, "weight_bytes",
-                            (double)(workload->experts * workload_layer_bytes(workload)));
-    if (entrant->engine->packs) {
-        cJSON_AddNumberToObject(row, "packed_bytes", (double)entrant->packing.bytes);
-        cJSON_AddNumberToObject(row, "pack_ms", 1e3 * entrant->packing.seconds);
+    put_number(row, "error", cell->errors[index]);
+    put_number(row, "weight_bytes", (double)(workload->experts * workload_layer_bytes(workload)));
+    if (entrant->contender->packs) {
+        put_number(row, "packed_bytes", (double)entrant->packing.bytes);
+        put_number(row, "pack_ms", 1e3 * entrant->packing.seconds);
     }
     if (entrant->packing.resident_bytes)
-        cJSON_AddNumberToObject(row, "resident_bytes", (double)entrant->packing.resident_bytes);
+        put_number(row, "resident_bytes", (double)entrant->packing.resident_bytes);
     report_row(row);
 }
 
@@ -140,18 +140,18 @@ static bool time_cell(const struct options *options, struct entrant *entrants, s
     bool all_right = true;
     struct cell cell = {0};
     for (struct entrant *entrant = entrants; entrant < entrants + count; entrant++) {
-        const char *name = entrant->engine->name;
+        const char *name = entrant->contender->name;
         double error = prepare_and_check(entrant);
         if (!check_error(name, error, entrant_tolerance(entrant))) {
-            all_right &= entrant->is_peer || twin_of(entrant->engine);
+            all_right &= entrant->is_peer || twin_of(entrant->contender);
             continue;
         }
         cell.entrants[cell.count] = entrant;
         cell.errors[cell.count] = error;
         cell.timed[cell.count++] =
-            (struct contender){.run = run_entrant,
-                               .state = entrant,
-                               .leaves_spinners = !strcmp(name, "openblas") && blas_has_own_pool()};
+            (struct racer){.run = run_entrant,
+                           .state = entrant,
+                           .leaves_spinners = !strcmp(name, "openblas") && blas_has_own_pool()};
     }
     cell.ceilings = race_with_ceilings(options, cell.timed, cell.count);
     for (size_t i = 0; i < cell.count; i++) report_entrant(&cell, i);
@@ -176,7 +176,7 @@ static void start_table(const struct workload *workload) {
 static bool time_workload(const struct options *options, struct workload workload,
                           struct number_list tokens) {
     struct trial trial = new_trial(&workload, list_max(&tokens));
-    struct entrant entrants[MAX_CONTENDERS];
+    struct entrant entrants[MAX_RACERS];
     size_t count = load_entrants(options, &trial, entrants);
     if (count)
         start_table(&workload);
@@ -190,7 +190,7 @@ static bool time_workload(const struct options *options, struct workload workloa
         report_progress("timing %zu tokens", trial.job.tokens);
         all_right &= time_cell(options, entrants, count);
     }
-    for (size_t i = 0; i < count; i++) entrants[i].engine->unload(entrants[i].state);
+    for (size_t i = 0; i < count; i++) entrants[i].contender->unload(entrants[i].state);
     free_trial(&trial);
     free_workload(&workload);
     return all_right;

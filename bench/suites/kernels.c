@@ -112,18 +112,17 @@ static bool time_kernel(const struct options *options, const struct kernel *kern
     if (!check_error(kernel->name, error, tolerance) ||
         !check_error("a plain loop", plain_error, tolerance))
         return false;
-    struct contender timed[] = {{.run = kernel->ours, .state = a},
-                                {.run = kernel->plain, .state = a}};
+    struct racer timed[] = {{.run = kernel->ours, .state = a}, {.run = kernel->plain, .state = a}};
     race(options, timed, COUNT_OF(timed));
 
-    cJSON *row = cJSON_CreateObject();
-    cJSON_AddStringToObject(row, "kernel", kernel->name);
-    cJSON_AddNumberToObject(row, "elements", ELEMENTS);
+    json_object *row = new_object();
+    put_text(row, "kernel", kernel->name);
+    put_number(row, "elements", ELEMENTS);
     add_timing(row, &timed[0]);
-    cJSON_AddNumberToObject(row, "ns_per_element", 1e9 * timed[0].seconds / ELEMENTS);
-    cJSON_AddNumberToObject(row, "plain_ns_per_element", 1e9 * timed[1].seconds / ELEMENTS);
-    cJSON_AddNumberToObject(row, "speedup_over_plain", timed[1].seconds / timed[0].seconds);
-    cJSON_AddNumberToObject(row, "error", error);
+    put_number(row, "ns_per_element", 1e9 * timed[0].seconds / ELEMENTS);
+    put_number(row, "plain_ns_per_element", 1e9 * timed[1].seconds / ELEMENTS);
+    put_number(row, "speedup_over_plain", timed[1].seconds / timed[0].seconds);
+    put_number(row, "error", error);
     report_row(row);
     return true;
 }

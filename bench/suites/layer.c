@@ -20,10 +20,10 @@ static bool time_cell(const struct options *options, struct problem *problem, si
     struct heat heat;
     bool right = run_heat(options, problem, tokens, recipes, LAYERS, &heat);
     for (size_t i = 0; right && i < LAYERS; i++) {
-        cJSON *row = heat_row(&heat, i);
+        json_object *row = heat_row(&heat, i);
         double seconds = heat.timed[i].seconds;
-        cJSON_AddNumberToObject(row, "time_over_gelu", seconds / heat.timed[GELU].seconds);
-        cJSON_AddNumberToObject(row, "time_over_separate", seconds / heat.timed[SEPARATE].seconds);
+        put_number(row, "time_over_gelu", seconds / heat.timed[GELU].seconds);
+        put_number(row, "time_over_separate", seconds / heat.timed[SEPARATE].seconds);
         report_row(row);
     }
     free_heat(&heat);

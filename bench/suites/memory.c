@@ -31,7 +31,7 @@ static bool reset_peak(void) {
 
 /* How far the process grows in one step whose memory has not been touched before. The weights,
  * the tokens, their gradients and OpenBLAS's own buffers are resident already. */
-static void add_peak(cJSON *row, const struct step *like) {
+static void add_peak(json_object *row, const struct step *like) {
     /* The kernel would otherwise fill the heap's holes with huge pages while we watch. */
     int were_disabled = prctl(PR_GET_THP_DISABLE, 0UL, 0UL, 0UL, 0UL);
     prctl(PR_SET_THP_DISABLE, 1UL, 0UL, 0UL, 0UL);
@@ -44,37 +44,36 @@ static void add_peak(cJSON *row, const struct step *like) {
     size_t peak = proc_bytes("/proc/self/status", "VmHWM:");
     free_step(fresh);
     prctl(PR_SET_THP_DISABLE, (unsigned long)(were_disabled > 0), 0UL, 0UL, 0UL);
-    if (was_reset)
-        cJSON_AddNumberToObject(row, "peak_resident_bytes", (double)peak - (double)before);
+    if (was_reset) put_number(row, "peak_resident_bytes", (double)peak - (double)before);
 }
 
-static double seconds_per_token(const struct contender *timed) {
+static double seconds_per_token(const struct racer *timed) {
     return timed->seconds / (double)((const struct step *)timed->state)->batch.tokens;
 }
 
-static void report_length(const struct contender *timed, const struct contender *first,
-                          double error) {
+static void report_length(const struct racer *timed, const struct racer *first, double error) {
     const struct step *step = timed->state;
-    cJSON *row = new_row(step->recipe.name, &step->config, step->batch.tokens, step->batch.threads);
+    json_object *row =
+        new_row(step->recipe.name, &step->config, step->batch.tokens, step->batch.threads);
     add_timing(row, timed);
-    cJSON_AddNumberToObject(row, "time_per_token_over_first",
-                            seconds_per_token(timed) / seconds_per_token(first));
+    put_number(row, "time_per_token_over_first",
+               seconds_per_token(timed) / seconds_per_token(first));
     add_memory(row, &step->batch);
     add_peak(row, step);
-    cJSON_AddNumberToObject(row, "error", error);
+    put_number(row, "error", error);
     report_row(row);
 }
 
-/* Here the lengths are the contenders. */
+/* Here the lengths are the racers. */
 static bool time_lengths(const struct options *options, struct problem *problem,
                          const struct recipe *recipe, const struct number_list *tokens) {
     report_progress("timing %s", recipe->name);
-    struct contender timed[MAX_LIST];
+    struct racer timed[MAX_LIST];
     double errors[MAX_LIST];
     bool right = true;
     for (size_t i = 0; i < tokens->count; i++) {
         struct step *step = new_step(problem, recipe, tokens->values[i], options->threads, NULL);
-        timed[i] = (struct contender){.run = run_step, .state = step};
+        timed[i] = (struct racer){.run = run_step, .state = step};
         errors[i] = step_error(step);
         right &= check_error(recipe->name, errors[i], F32_TOLERANCE);
     }

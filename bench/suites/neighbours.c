@@ -1,6 +1,6 @@
 #include "suites/neighbours.h"
 
-#include "engines/workload.h"
+#include "contenders/workload.h"
 #include "rows.h"
 #include "support.h"
 
@@ -163,17 +163,16 @@ static void time_beside(const struct options *options, const struct workload *wo
     double means[RUNNERS] = {0};
     for (size_t i = 0; i < runners; i++) means[i] = totals[i].seconds / (double)totals[i].calls;
     for (size_t i = 0; i < runners; i++) {
-        cJSON *row = new_row(runner_names[i], &workload->config, 1, decoder->batches[i].threads);
-        cJSON_AddStringToObject(row, "type", workload_type_name(workload));
-        cJSON_AddStringToObject(row, "beside", neighbour_names[neighbour]);
-        cJSON_AddNumberToObject(row, "mean_ms", 1e3 * means[i]);
-        cJSON_AddNumberToObject(row, "rounds", (double)rounds);
-        cJSON_AddNumberToObject(row, "time_over_one_thread", means[i] / means[ONE_THREAD]);
-        if (runners > OPENMP)
-            cJSON_AddNumberToObject(row, "time_over_openmp", means[i] / means[OPENMP]);
+        json_object *row =
+            new_row(runner_names[i], &workload->config, 1, decoder->batches[i].threads);
+        put_text(row, "type", workload_type_name(workload));
+        put_text(row, "beside", neighbour_names[neighbour]);
+        put_number(row, "mean_ms", 1e3 * means[i]);
+        put_number(row, "rounds", (double)rounds);
+        put_number(row, "time_over_one_thread", means[i] / means[ONE_THREAD]);
+        if (runners > OPENMP) put_number(row, "time_over_openmp", means[i] / means[OPENMP]);
         if (neighbour == NOBODY && i != ONE_THREAD)
-            cJSON_AddNumberToObject(row, "cpu_ms_after_call",
-                                    1e3 * totals[i].cpu_after / (double)rounds);
+            put_number(row, "cpu_ms_after_call", 1e3 * totals[i].cpu_after / (double)rounds);
         report_row(row);
     }
 }

@@ -2,9 +2,9 @@
 #include "suites/suites.h"
 
 #include "blas.h"
-#include "engines/engines.h"
-#include "engines/trial.h"
-#include "engines/workload.h"
+#include "contenders/contenders.h"
+#include "contenders/trial.h"
+#include "contenders/workload.h"
 #include "suites/neighbours.h"
 #include "support.h"
 #include "training/heat.h"
@@ -22,25 +22,24 @@ static const struct column scaling_columns[] = {
 
 static void report_scaling(const char *name, const char *type, const swiglu_config *config,
                            size_t tokens, const struct number_list *threads,
-                           const struct contender *timed) {
+                           const struct racer *timed) {
     for (size_t i = 0; i < threads->count; i++) {
-        cJSON *row = new_row(name, config, tokens, (int)threads->values[i]);
-        cJSON_AddStringToObject(row, "type", type);
+        json_object *row = new_row(name, config, tokens, (int)threads->values[i]);
+        put_text(row, "type", type);
         add_timing(row, &timed[i]);
-        cJSON_AddNumberToObject(row, "speedup_over_one_thread",
-                                timed[0].seconds / timed[i].seconds);
+        put_number(row, "speedup_over_one_thread", timed[0].seconds / timed[i].seconds);
         report_row(row);
     }
 }
 
 /* Packed, in the narrowest arithmetic that the type has. */
-static const struct engine *fastest_engine(swiglu_type type) {
-    const struct engine *engine = library_family.engines;
-    while (!engine->packs || engine->arithmetic != narrowest_for_type(type)) engine++;
-    return engine;
+static const struct contender *fastest_contender(swiglu_type type) {
+    const struct contender *contender = library_family.contenders;
+    while (!contender->packs || contender->arithmetic != narrowest_for_type(type)) contender++;
+    return contender;
 }
 
-/* One loaded engine with a batch for the most threads, which also serves fewer. */
+/* One loaded contender with a batch for the most threads, which also serves fewer. */
 struct lane {
     struct entrant *entrant;
     struct workload *workload;
@@ -58,26 +57,26 @@ static bool scale_inference(const struct options *options, const swiglu_config *
                             const struct number_list *threads) {
     struct workload workload = synthetic_workload(options, config, type, 1, 0);
     struct trial trial = new_trial(&workload, list_max(tokens));
-    struct entrant entrant = {.engine = fastest_engine(type), .trial = &trial};
-    entrant.state = entrant.engine->load(entrant.engine, &workload, &entrant.packing);
+    struct entrant entrant = {.contender = fastest_contender(type), .trial = &trial};
+    entrant.state = entrant.contender->load(entrant.contender, &workload, &entrant.packing);
     struct lane lanes[MAX_LIST];
-    struct contender timed[MAX_LIST];
+    struct racer timed[MAX_LIST];
     for (size_t i = 0; i < threads->count; i++) {
         lanes[i] = (struct lane){&entrant, &workload, (int)threads->values[i]};
-        timed[i] = (struct contender){.run = run_lane, .state = &lanes[i]};
+        timed[i] = (struct racer){.run = run_lane, .state = &lanes[i]};
     }
     bool right = true;
     for (size_t t = 0; right && t < tokens->count; t++) {
         trial.job.tokens = tokens->values[t];
         workload.threads = (int)list_max(threads);
-        right = check_error(entrant.engine->name, prepare_and_check(&entrant),
+        right = check_error(entrant.contender->name, prepare_and_check(&entrant),
                             entrant_tolerance(&entrant));
         if (!right) break;
         race(options, timed, threads->count);
-        report_scaling(entrant.engine->name, workload_type_name(&workload), config,
+        report_scaling(entrant.contender->name, workload_type_name(&workload), config,
                        trial.job.tokens, threads, timed);
     }
-    entrant.engine->unload(entrant.state);
+    entrant.contender->unload(entrant.state);
     free_trial(&trial);
     free_workload(&workload);
     return right;
@@ -87,11 +86,11 @@ static bool scale_training(const struct options *options, struct problem *proble
                            const struct number_list *threads) {
     const struct recipe training = {
         .name = "training", .backward = true, .gemm = SWIGLU_GEMM_BUILTIN};
-    struct contender timed[MAX_LIST] = {0};
+    struct racer timed[MAX_LIST] = {0};
     bool right = true;
     for (size_t i = 0; i < threads->count; i++) {
         struct step *step = new_step(problem, &training, tokens, (int)threads->values[i], NULL);
-        timed[i] = (struct contender){.run = run_step, .state = step};
+        timed[i] = (struct racer){.run = run_step, .state = step};
         right &= check_error(training.name, step_error(step), F32_TOLERANCE);
     }
     if (right) {
@@ -145,11 +144,10 @@ static bool time_two_pools(const struct options *options, struct problem *proble
         struct heat heat;
         right = run_heat(options, problem, tokens->values[t], recipes, COUNT_OF(recipes), &heat);
         for (size_t i = 0; right && i < heat.count; i++) {
-            cJSON *row = heat_row(&heat, i);
+            json_object *row = heat_row(&heat, i);
             if (recipes[i].part == WHOLE_LAYER)
-                cJSON_AddNumberToObject(row, "time_over_parts",
-                                        heat.timed[i].seconds /
-                                            (heat.timed[0].seconds + heat.timed[1].seconds));
+                put_number(row, "time_over_parts",
+                           heat.timed[i].seconds / (heat.timed[0].seconds + heat.timed[1].seconds));
             report_row(row);
         }
         free_heat(&heat);

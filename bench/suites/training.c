@@ -11,12 +11,12 @@ struct comparison {
     const struct recipe *recipes; /* up to a null name */
     bool honours_only;
     struct number_list tokens;
-    void (*compare)(cJSON *row, const struct heat *heat, size_t index);
+    void (*compare)(json_object *row, const struct heat *heat, size_t index);
 };
 
 static bool run_comparison(const struct options *options, const swiglu_config *config,
                            const struct comparison *comparison) {
-    struct recipe recipes[MAX_CONTENDERS];
+    struct recipe recipes[MAX_RACERS];
     size_t count = 0;
     for (const struct recipe *recipe = comparison->recipes; recipe->name; recipe++)
         if (is_available(recipe) &&
@@ -37,7 +37,7 @@ static bool run_comparison(const struct options *options, const swiglu_config *c
         struct heat heat;
         bool right = run_heat(options, problem, tokens.values[t], recipes, count, &heat);
         for (size_t i = 0; right && i < count; i++) {
-            cJSON *row = heat_row(&heat, i);
+            json_object *row = heat_row(&heat, i);
             comparison->compare(row, &heat, i);
             report_row(row);
         }
@@ -49,17 +49,17 @@ static bool run_comparison(const struct options *options, const swiglu_config *c
 }
 
 /* Adds this step's time over that of the step with the same GEMM, this part and no extras. */
-static void add_time_over(cJSON *row, const char *key, const struct heat *heat, size_t index,
+static void add_time_over(json_object *row, const char *key, const struct heat *heat, size_t index,
                           step_part part) {
     for (size_t i = 0; i < heat->count; i++) {
         const struct recipe *other = &heat->steps[i]->recipe;
         if (i != index && other->gemm == heat->steps[index]->recipe.gemm && other->part == part &&
             !other->recompute && !other->monitor)
-            cJSON_AddNumberToObject(row, key, heat->timed[index].seconds / heat->timed[i].seconds);
+            put_number(row, key, heat->timed[index].seconds / heat->timed[i].seconds);
     }
 }
 
-static void compare_training(cJSON *row, const struct heat *heat, size_t index) {
+static void compare_training(json_object *row, const struct heat *heat, size_t index) {
     if (heat->steps[index]->recipe.recompute)
         add_time_over(row, "time_over_saved", heat, index, WHOLE_LAYER);
     else
@@ -86,7 +86,7 @@ bool training_suite(const struct options *options, const swiglu_config *config) 
                                                .compare = compare_training});
 }
 
-static void compare_gating(cJSON *row, const struct heat *heat, size_t index) {
+static void compare_gating(json_object *row, const struct heat *heat, size_t index) {
     add_time_over(row, "share_of_forward", heat, index, WHOLE_LAYER);
 }
 
@@ -107,7 +107,7 @@ bool gating_suite(const struct options *options, const swiglu_config *config) {
                                                .compare = compare_gating});
 }
 
-static void compare_monitor(cJSON *row, const struct heat *heat, size_t index) {
+static void compare_monitor(json_object *row, const struct heat *heat, size_t index) {
     add_time_over(row, "time_over_unmonitored", heat, index, WHOLE_LAYER);
 }
 

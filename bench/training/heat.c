@@ -12,9 +12,9 @@ bool run_heat(const struct options *options, struct problem *problem, size_t tok
         const struct recipe *recipe = &recipes[i];
         heat->steps[i] = new_step(problem, recipe, tokens, options->threads, NULL);
         bool uses_blas = recipe->gemm != SWIGLU_GEMM_BUILTIN && recipe->part != GATING_ONLY;
-        heat->timed[i] = (struct contender){.run = run_step,
-                                            .state = heat->steps[i],
-                                            .leaves_spinners = uses_blas && blas_has_own_pool()};
+        heat->timed[i] = (struct racer){.run = run_step,
+                                        .state = heat->steps[i],
+                                        .leaves_spinners = uses_blas && blas_has_own_pool()};
         if (recipe->part != WHOLE_LAYER) continue;
         heat->errors[i] = step_error(heat->steps[i]);
         all_right &= check_error(recipe->name, heat->errors[i], F32_TOLERANCE);
@@ -36,19 +36,19 @@ static struct work work_of(const struct step *step, const swiglu_counts *counts)
                          .operations = (double)(counts->forward_flops + counts->backward_flops)};
 }
 
-cJSON *heat_row(const struct heat *heat, size_t index) {
+json_object *heat_row(const struct heat *heat, size_t index) {
     const struct step *step = heat->steps[index];
     const swiglu_batch *batch = &step->batch;
     swiglu_counts counts;
     require(swiglu_count(&step->config, batch->tokens, &counts));
-    cJSON *row = new_row(step->recipe.name, &step->config, batch->tokens, batch->threads);
-    cJSON_AddStringToObject(row, "pass", step->recipe.backward ? "forward+backward" : "forward");
-    cJSON_AddNumberToObject(row, "parameters", (double)counts.parameters);
+    json_object *row = new_row(step->recipe.name, &step->config, batch->tokens, batch->threads);
+    put_text(row, "pass", step->recipe.backward ? "forward+backward" : "forward");
+    put_number(row, "parameters", (double)counts.parameters);
     add_timing(row, &heat->timed[index]);
     if (step->recipe.part == GATING_ONLY) return row;
     add_rates(row, &heat->timed[index], batch->tokens, work_of(step, &counts), heat->ceilings);
     if (step->recipe.part == PRODUCTS_ONLY) return row;
     add_memory(row, batch);
-    cJSON_AddNumberToObject(row, "error", heat->errors[index]);
+    put_number(row, "error", heat->errors[index]);
     return row;
 }

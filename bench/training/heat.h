@@ -7,9 +7,9 @@
 
 struct heat {
     size_t count;
-    struct step *steps[MAX_CONTENDERS];
-    struct contender timed[MAX_CONTENDERS];
-    double errors[MAX_CONTENDERS];
+    struct step *steps[MAX_RACERS];
+    struct racer timed[MAX_RACERS];
+    double errors[MAX_RACERS];
     struct ceilings ceilings;
 };
 
@@ -19,6 +19,6 @@ bool run_heat(const struct options *options, struct problem *problem, size_t tok
 void free_heat(const struct heat *heat);
 
 /* What ran, and its time, rates, memory and error. */
-cJSON *heat_row(const struct heat *heat, size_t index);
+json_object *heat_row(const struct heat *heat, size_t index);
 
 #endif

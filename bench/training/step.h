@@ -11,8 +11,8 @@ struct problem {
     float *weights, *grads; /* [copies, parameters] */
     float *x, *y, *dy, *dx; /* [most tokens, d_model] */
     size_t d_model, d_hidden, parameters, copies;
-    size_t turn;                     /* every run takes the next copy, whoever ran last */
-    struct expectation *expected[2]; /* gated and plain, once they have been needed */
+    size_t turn;         /* every run takes the next copy, whoever ran last */
+    double *expected[2]; /* y and dx of the gated and the plain layer, once they have been needed */
 };
 
 struct problem *new_problem(size_t d_model, size_t d_hidden, size_t most_tokens,
@@ -56,7 +56,7 @@ struct step *new_step(struct problem *problem, const struct recipe *recipe, size
                       int threads, void *(*allocator)(size_t count, size_t size));
 void free_step(struct step *step);
 
-/* A contender's `run`, for a step. */
+/* A racer's `run`, for a step. */
 void run_step(void *arg);
 
 /* Where the matrices of that step lie in one copy of the weights or gradients. */

@@ -1,7 +1,7 @@
 if(TARGET swiglu-bench)
   swiglu_add_test(readers NO_BLAS LIBRARIES swiglu_checkpoint)
   foreach(test model_layers model_changes model_scales model_files model_report)
-    swiglu_add_test(${test} NO_BLAS SOURCES layer.c LIBRARIES PkgConfig::CJSON)
+    swiglu_add_test(${test} NO_BLAS SOURCES layer.c LIBRARIES swiglu_checkpoint)
     test_runs(${test} BENCH swiglu-bench)
   endforeach()
 

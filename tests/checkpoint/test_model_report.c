@@ -1,28 +1,35 @@
 /* The figures that swiglu-bench --model reports. Times need only be there. */
+#include "json.h"
 #include "layer.h"
-
-#include <cjson/cJSON.h>
 
 #define MEASURE BENCH "--json --tokens 2 --seconds 0 --rounds 1 --rotate-mb 0 --threads 1 --model "
 
-static double number(const cJSON *row, const char *key) {
-    const cJSON *item = cJSON_GetObjectItem(row, key);
-    assert_that(cJSON_IsNumber(item), "%s is missing", key);
-    return item->valuedouble;
+static json_object *report_of(outcome result) {
+    json_object *report =
+        json_parse((byte_span){(const uint8_t *)result.out, strlen(result.out)}, "the report");
+    assert_that(report, "this is no JSON: %s", result.out);
+    return report;
 }
 
-static const char *text(const cJSON *row, const char *key) {
-    const char *value = cJSON_GetStringValue(cJSON_GetObjectItem(row, key));
+static double number(const json_object *row, const char *key) {
+    const double value = json_number(json_member(row, key), NAN);
+    assert_that(!isnan(value), "%s is missing", key);
+    return value;
+}
+
+static const char *text(const json_object *row, const char *key) {
+    const char *value = json_text(json_member(row, key));
     assert_that(value, "%s is missing", key);
     return value;
 }
 
-static const cJSON *cost_of(const cJSON *report, const char *type, const char *matrices) {
-    const cJSON *row = NULL;
-    cJSON_ArrayForEach(row, cJSON_GetObjectItem(report, "quantisation")) {
-        if (!strcmp(text(row, "type"), type) && !strcmp(text(row, "matrices"), matrices)) break;
+static const json_object *cost_of(const json_object *report, const char *type,
+                                  const char *matrices) {
+    for (size_t i = 0;; i++) {
+        const json_object *row = json_element(json_member(report, "quantisation"), i);
+        if (!row || (!strcmp(text(row, "type"), type) && !strcmp(text(row, "matrices"), matrices)))
+            return row;
     }
-    return row;
 }
 
 /* Two columns are far larger than the rest, as in real models. */
@@ -55,7 +62,7 @@ static double gate_error(stored_layer layer, swiglu_type type, table x) {
     return sqrt(error / norm);
 }
 
-static void assert_monitor(const cJSON *row, table hidden) {
+static void assert_monitor(const json_object *row, table hidden) {
     const size_t count = hidden.rows * hidden.columns;
     double sum = 0, max = 0, near_zero = 0;
     for (size_t i = 0; i < count; i++) {
@@ -78,24 +85,23 @@ TEST(a_float_layer_on_recorded_rows) {
     const table x = write_outlying_rows(64);
     const outcome result = run(MEASURE "m.safetensors --layout interleaved --input x.f32");
     assert_holds(result.err, "32 recorded rows, calibrated on 32 others|no multiple of 256");
-    cJSON *report = cJSON_Parse(result.out);
-    assert_string_equal(text(cJSON_GetObjectItem(report, "model"), "up_tensor"),
-                        "quote\"d.0.w12.weight");
+    json_object *report = report_of(result);
+    assert_string_equal(text(json_member(report, "model"), "up_tensor"), "quote\"d.0.w12.weight");
 
-    const cJSON *gate = cost_of(report, "Q4_0", "gate"),
-                *all = cost_of(report, "Q4_0", "gate+up+down");
+    const json_object *gate = cost_of(report, "Q4_0", "gate"),
+                      *all = cost_of(report, "Q4_0", "gate+up+down");
     assert_near(number(gate, "error"), gate_error(layer, SWIGLU_Q4_0, x), 1e-5);
     assert_near(number(gate, "weight_bytes"), H * D * 18 / 32.0 + 2 * H * D * 4, 0);
     assert_near(number(all, "share_of_bytes"), 18 / 128.0, 0);
     assert_true(number(all, "error") > number(gate, "error"));
     assert_true(number(gate, "calibrated_error") < 0.8 * number(gate, "error"));
-    const cJSON *down = cost_of(report, "Q8_0", "down");
+    const json_object *down = cost_of(report, "Q8_0", "down");
     assert_true(number(down, "int8_error") > number(down, "error"));
     assert_null(cost_of(report, "Q4_K", "gate"));
-    assert_int_equal(cJSON_GetArraySize(cJSON_GetObjectItem(report, "quantisation_times")), 4);
-    assert_monitor(cJSON_GetArrayItem(cJSON_GetObjectItem(report, "model_survey"), 0),
+    assert_int_equal(json_object_array_length(json_member(report, "quantisation_times")), 4);
+    assert_monitor(json_element(json_member(report, "model_survey"), 0),
                    reference_pass(&layer, x).hidden);
-    cJSON_Delete(report);
+    json_object_put(report);
 }
 
 TEST(every_layer_of_a_quantised_model_on_synthetic_rows) {
@@ -104,15 +110,15 @@ TEST(every_layer_of_a_quantised_model_on_synthetic_rows) {
     add_layer(&file, "blk.0.", gguf_names);
     add_layer(&file, "blk.1.", gguf_names);
     save(&file, "m.gguf");
-    cJSON *report = cJSON_Parse(run(MEASURE "m.gguf").out);
-    const cJSON *survey = cJSON_GetObjectItem(report, "model_survey");
-    assert_int_equal(cJSON_GetArraySize(survey), 2);
-    assert_string_equal(text(survey->child, "inputs"), "synthetic");
-    assert_true(number(survey->child, "inference_error") > 0);
-    assert_true(number(survey->child, "inference_error") < 16 * ROUNDOFF);
-    assert_true(cJSON_GetArraySize(cJSON_GetObjectItem(report, "inference")) >= 4);
-    assert_null(cJSON_GetObjectItem(report, "quantisation"));
-    cJSON_Delete(report);
+    json_object *report = report_of(run(MEASURE "m.gguf"));
+    const json_object *survey = json_member(report, "model_survey");
+    assert_int_equal(json_object_array_length(survey), 2);
+    assert_string_equal(text(json_element(survey, 0), "inputs"), "synthetic");
+    assert_true(number(json_element(survey, 0), "inference_error") > 0);
+    assert_true(number(json_element(survey, 0), "inference_error") < 16 * ROUNDOFF);
+    assert_true(json_object_array_length(json_member(report, "inference")) >= 4);
+    assert_null(json_member(report, "quantisation"));
+    json_object_put(report);
 }
 
 TEST(one_row_is_measured_but_a_nan_is_not) {
@@ -125,9 +131,28 @@ TEST(one_row_is_measured_but_a_nan_is_not) {
     assert_fails("row 0 of x.f32|nan", MEASURE "m.safetensors --input x.f32");
 }
 
+/* Finite inputs that overflow in the layer, and a name that is not all UTF-8. */
+TEST(the_json_is_valid_for_any_number_and_name) {
+    fixture file = new_fixture(NULL);
+    add_layer(&file, "", (layer_names){.up = "fc1", .down = "fc2"});
+    const char *name = "\t\xc3\xa9\xff\xed\xa0\x80\xf0\x9f\x98\x80\xe2.safetensors";
+    save(&file, name);
+    write_file("x.f32", random_floats(D, FLT_MAX), D * sizeof(float));
+    json_object *report = report_of(run(MEASURE "'%s' --input x.f32; test $? = 1", name));
+    const json_object *model = json_member(report, "model");
+    assert_string_equal(text(model, "path"),
+                        "\t\u00e9\ufffd\ufffd\ufffd\ufffd\U0001f600\ufffd.safetensors");
+    assert_true(json_object_is_type(json_member(model, "d_model"), json_type_int));
+    json_object *error = report;
+    assert_true(json_object_object_get_ex(cost_of(report, "Q8_0", "up"), "error", &error));
+    assert_null(error);
+    json_object_put(report);
+}
+
 int main(void) {
     enter_scratch_folder();
     return RUN_TESTS(CASE(a_float_layer_on_recorded_rows),
                      CASE(every_layer_of_a_quantised_model_on_synthetic_rows),
-                     CASE(one_row_is_measured_but_a_nan_is_not));
+                     CASE(one_row_is_measured_but_a_nan_is_not),
+                     CASE(the_json_is_valid_for_any_number_and_name));
 }

@@ -30,7 +30,7 @@ static table mixed_reference(const mixture *m, const swiglu_experts *routing, ta
             if ((size_t)routing->chosen[slot] != e) continue;
             const size_t first = slot / routing->per_token * x.columns;
             for (size_t i = first; i < first + x.columns; i++)
-                sum.at[i] = plus(sum.at[i], times(y.at[i], exactly(routing->weights[slot])));
+                sum.at[i] = plus(sum.at[i], multiply(y.at[i], exactly(routing->weights[slot])));
         }
     }
     return sum;

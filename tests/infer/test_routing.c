@@ -22,7 +22,7 @@ static expert new_expert(size_t d_hidden, bool pack) {
 
 static void add_weighted(table sum, size_t token, table y, float weight) {
     for (size_t i = token * D; i < (token + 1) * D; i++)
-        sum.at[i] = plus(sum.at[i], times(y.at[i], exactly(weight)));
+        sum.at[i] = plus(sum.at[i], multiply(y.at[i], exactly(weight)));
 }
 
 static float *routed(const swiglu_experts *experts, size_t tokens, const float *x) {

@@ -14,10 +14,10 @@ static table expected_dx(const swiglu_norm *norm, table x, table dy) {
     for (size_t r = 0; r < x.rows; r++) {
         const size_t first = r * x.columns;
         const estimate mean =
-            times(dot(g.at + first, n.at + first, x.columns), exactly(-1.0 / x.columns));
-        const estimate inverse_rms = times(n.at[first], exactly(1 / x.at[first].value));
+            multiply(dot(g.at + first, n.at + first, x.columns), exactly(-1.0 / x.columns));
+        const estimate inverse_rms = multiply(n.at[first], exactly(1 / x.at[first].value));
         for (size_t i = first; i < first + x.columns; i++)
-            dx.at[i] = times(plus(g.at[i], times(n.at[i], mean)), inverse_rms);
+            dx.at[i] = multiply(plus(g.at[i], multiply(n.at[i], mean)), inverse_rms);
     }
     return dx;
 }

@@ -97,10 +97,10 @@ static table back_through_norm(const swiglu_norm *norm, table x, table dy) {
         const double epsilon = norm->epsilon != 0 ? norm->epsilon : 1e-5;
         const double inverse = 1 / sqrt(dot(values, values, n).value / (double)n + epsilon);
         const estimate r = {inverse, square(ROUNDOFF * inverse) * (4 + (double)n / 16)};
-        const estimate mean = times(dot(slopes, values, n), exactly(-1 / (double)n));
-        const estimate shift = times(times(mean, r), times(r, r));
+        const estimate mean = multiply(dot(slopes, values, n), exactly(-1 / (double)n));
+        const estimate shift = multiply(multiply(mean, r), multiply(r, r));
         for (size_t i = 0; i < n; i++)
-            dx.at[row * n + i] = plus(times(r, slopes[i]), times(shift, values[i]));
+            dx.at[row * n + i] = plus(multiply(r, slopes[i]), multiply(shift, values[i]));
     }
     return dx;
 }

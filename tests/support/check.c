@@ -1,5 +1,6 @@
 #include "check.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -73,6 +74,22 @@ void check_same_bits(place at, const float *actual, const float *expected, size_
         if (bits_of(actual[i]) == bits_of(expected[i])) continue;
         if (isnan(actual[i]) && isnan(expected[i])) continue;
         fail_at(at, "value %zu of %zu is %a, not %a", i, n, actual[i], expected[i]);
+    }
+}
+
+void check_matches(place at, const char *name, const float *actual, size_t stride, table expected) {
+    stride = stride_or(stride, expected.columns);
+    for (size_t i = 0; i < floats_in_rows(expected.rows, expected.columns, stride); i++) {
+        const size_t r = i / stride, c = i % stride;
+        if (c >= expected.columns) {
+            if (bits_of(actual[i]) == UINT32_MAX) continue;
+            fail_at(at, "%s[%zu][%zu] is padding, but was written", name, r, c);
+        }
+        const estimate e = expected.at[r * expected.columns + c];
+        const double tolerance = SIGMAS * sqrt(e.variance) + FLT_MIN;
+        if (fabs(actual[i] - e.value) <= tolerance) continue;
+        fail_at(at, "%s[%zu][%zu] is %.9g, not within %.3g of %.9g", name, r, c, actual[i],
+                tolerance, e.value);
     }
 }
 

@@ -9,6 +9,7 @@
 
 #include <cmocka.h>
 
+#include "estimate.h"
 #include "swiglu.h"
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
@@ -47,6 +48,11 @@ void check_near(place at, double actual, double expected, double tolerance);
 /* Any NaN equals any other. */
 #define assert_same_bits(actual, expected, n) check_same_bits(HERE, actual, expected, n)
 void check_same_bits(place at, const float *actual, const float *expected, size_t n);
+
+/* The floats are within tolerance, and whatever lies between their rows is as guarded() left it. */
+#define assert_matches(actual, stride, expected)                                                   \
+    check_matches(HERE, #actual, actual, stride, expected)
+void check_matches(place at, const char *name, const float *actual, size_t stride, table expected);
 
 uint32_t bits_of(float value);
 float float_of(uint32_t bits);

@@ -1,7 +1,7 @@
 #include "estimate.h"
 
-#include <float.h>
 #include <math.h>
+#include <stdlib.h>
 
 #include "guard.h"
 
@@ -14,7 +14,7 @@ estimate plus(estimate a, estimate b) {
     return (estimate){a.value + b.value, a.variance + b.variance + rounding};
 }
 
-estimate times(estimate a, estimate b) {
+estimate multiply(estimate a, estimate b) {
     const double value = a.value * b.value;
     /* Errors in the factors are not independent of each other where both come from one input. */
     const double deviation = sqrt(a.variance) * fabs(b.value) + sqrt(b.variance) * fabs(a.value) +
@@ -57,7 +57,7 @@ estimate dot(const estimate *a, const estimate *b, size_t n) {
 }
 
 table product(table a, table b) {
-    assert_int_equal(a.columns, b.columns);
+    if (a.columns != b.columns) abort();
     const table result = new_table(a.rows, b.rows);
     for (size_t r = 0; r < a.rows; r++)
         for (size_t c = 0; c < b.rows; c++)
@@ -72,7 +72,7 @@ table column_sums(table a) {
 }
 
 static table combined(estimate (*f)(estimate, estimate), table a, table b) {
-    assert_int_equal(a.columns, b.columns);
+    if (a.columns != b.columns) abort();
     const table result = new_table(a.rows, a.columns);
     for (size_t i = 0; i < a.rows * a.columns; i++)
         result.at[i] = f(a.at[i], b.at[b.rows == 1 ? i % b.columns : i]);
@@ -81,11 +81,12 @@ static table combined(estimate (*f)(estimate, estimate), table a, table b) {
 
 table sum_of(table a, table b) { return combined(plus, a, b); }
 
-table multiplied(table a, table b) { return combined(times, a, b); }
+table multiplied(table a, table b) { return combined(multiply, a, b); }
 
 table scaled(table a, double factor) {
     const table result = new_table(a.rows, a.columns);
-    for (size_t i = 0; i < a.rows * a.columns; i++) result.at[i] = times(a.at[i], exactly(factor));
+    for (size_t i = 0; i < a.rows * a.columns; i++)
+        result.at[i] = multiply(a.at[i], exactly(factor));
     return result;
 }
 
@@ -105,20 +106,4 @@ table rounded_to_bf16(table a) {
     for (size_t i = 0; i < a.rows * a.columns; i++)
         result.at[i].variance += square(a.at[i].value * 0x1p-7) / 12;
     return result;
-}
-
-void check_matches(place at, const char *name, const float *actual, size_t stride, table expected) {
-    stride = stride_or(stride, expected.columns);
-    for (size_t i = 0; i < floats_in_rows(expected.rows, expected.columns, stride); i++) {
-        const size_t r = i / stride, c = i % stride;
-        if (c >= expected.columns) {
-            if (bits_of(actual[i]) == UINT32_MAX) continue;
-            fail_at(at, "%s[%zu][%zu] is padding, but was written", name, r, c);
-        }
-        const estimate e = expected.at[r * expected.columns + c];
-        const double tolerance = SIGMAS * sqrt(e.variance) + FLT_MIN;
-        if (fabs(actual[i] - e.value) <= tolerance) continue;
-        fail_at(at, "%s[%zu][%zu] is %.9g, not within %.3g of %.9g", name, r, c, actual[i],
-                tolerance, e.value);
-    }
 }

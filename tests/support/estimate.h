@@ -3,7 +3,7 @@
 #ifndef TESTS_ESTIMATE_H
 #define TESTS_ESTIMATE_H
 
-#include "check.h"
+#include <stddef.h>
 
 #define ROUNDOFF 0x1p-24 /* the largest relative error of one f32 operation */
 #define SIGMAS 6.0       /* the tolerance, in standard deviations */
@@ -12,7 +12,7 @@ typedef struct estimate {
     double value, variance;
 } estimate;
 
-/* Dense, and released with the guarded buffers. */
+/* Dense, and in temporary() memory. */
 typedef struct table {
     size_t rows, columns;
     estimate *at;
@@ -22,7 +22,7 @@ static inline double square(double x) { return x * x; }
 
 estimate exactly(double value);
 estimate plus(estimate a, estimate b);
-estimate times(estimate a, estimate b);
+estimate multiply(estimate a, estimate b);
 estimate dot(const estimate *a, const estimate *b, size_t n);
 
 table new_table(size_t rows, size_t columns); /* of zeros */
@@ -42,10 +42,5 @@ table rounded_to_int8(table a);
 
 /* Adds the error of rounding each value to 8 significant bits. */
 table rounded_to_bf16(table a);
-
-/* The floats are within tolerance, and whatever lies between their rows is as guarded() left it. */
-#define assert_matches(actual, stride, expected)                                                   \
-    check_matches(HERE, #actual, actual, stride, expected)
-void check_matches(place at, const char *name, const float *actual, size_t stride, table expected);
 
 #endif

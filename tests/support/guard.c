@@ -16,13 +16,7 @@ typedef struct region {
     bool writable;
 } region;
 
-typedef struct block {
-    struct block *next;
-    max_align_t contents[];
-} block;
-
 static region *regions;
-static block *temporaries;
 static guard_position position;
 
 static size_t page_bytes(void) { return (size_t)sysconf(_SC_PAGESIZE); }
@@ -54,14 +48,6 @@ float *guarded_rows(size_t rows, size_t columns, size_t stride) {
 
 void *guarded_copy(const void *source, size_t bytes) {
     return memcpy(guarded(bytes), source, bytes);
-}
-
-void *temporary(size_t bytes) {
-    block *added = calloc(1, sizeof *added + bytes);
-    assert_that(added, "out of memory");
-    added->next = temporaries;
-    temporaries = added;
-    return added->contents;
 }
 
 static bool all_canaries(const uint8_t *begin, const uint8_t *end) {
@@ -99,11 +85,7 @@ uint64_t guarded_checksum(void) {
 }
 
 void release_guarded(void) {
-    while (temporaries) {
-        block *next = temporaries->next;
-        free(temporaries);
-        temporaries = next;
-    }
+    release_temporaries();
     while (regions) {
         const region last = *regions;
         const bool intact = is_intact(&last);

@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "temporary.h"
+
 typedef enum guard_position { GUARD_AFTER, GUARD_BEFORE } guard_position;
 
 /* Which page later buffers touch. Each test starts with GUARD_AFTER. */
@@ -18,14 +20,11 @@ float *guarded_floats(size_t n);
 float *guarded_rows(size_t rows, size_t columns, size_t stride); /* ends with its last row */
 void *guarded_copy(const void *source, size_t bytes);
 
-/* Zeroed and released with the rest, but unguarded, which is much quicker. */
-void *temporary(size_t bytes);
-
 void make_read_only(const void *buffer);
 void make_inaccessible(const void *buffer); /* as if freed */
 
 uint64_t guarded_checksum(void); /* of every buffer that is still writable */
-void release_guarded(void);      /* all of them */
+void release_guarded(void);      /* all of them, and the temporaries */
 
 static inline size_t stride_or(size_t stride, size_t dense) { return stride ? stride : dense; }
 

@@ -3,6 +3,7 @@
 #ifndef TESTS_MATRICES_H
 #define TESTS_MATRICES_H
 
+#include "check.h"
 #include "reference.h"
 
 typedef struct matrix_style {

@@ -52,7 +52,7 @@ table reference_rmsnorm(const swiglu_norm *norm, table x) {
         const double factor = 1 / sqrt(squares / (double)x.columns + epsilon);
         const estimate rounded = {factor, square(ROUNDOFF * factor) * (4 + (double)x.columns / 16)};
         for (size_t c = 0; c < x.columns; c++)
-            y.at[r * x.columns + c] = times(times(row[c], rounded), exactly(norm->weight[c]));
+            y.at[r * x.columns + c] = multiply(multiply(row[c], rounded), exactly(norm->weight[c]));
     }
     return y;
 }
@@ -96,8 +96,10 @@ forward_pass reference_forward(const reference_layer *layer, table x) {
 
 /* Gives the gradient of the projection's input. */
 static table project_backward(const projection *p, table x, table dy, projection *gradients) {
-    gradients->weight = product(transposed(dy), transposed(x));
-    gradients->bias = column_sums(dy);
+    if (!p->frozen) {
+        gradients->weight = product(transposed(dy), transposed(x));
+        gradients->bias = column_sums(dy);
+    }
     return product(dy, transposed(p->weight));
 }
 

@@ -16,6 +16,7 @@ table reference_rmsnorm(const swiglu_norm *norm, table x);
 typedef struct projection {
     table weight, bias;
     table (*round_input)(table x); /* optional */
+    bool frozen;                   /* backward leaves out its gradients */
 } projection;
 
 typedef struct reference_layer {

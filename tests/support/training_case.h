@@ -3,6 +3,7 @@
 #ifndef TESTS_TRAINING_CASE_H
 #define TESTS_TRAINING_CASE_H
 
+#include "check.h"
 #include "reference.h"
 #include "variants.h"
 

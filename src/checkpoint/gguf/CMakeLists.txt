@@ -1,4 +1,4 @@
-# The GGUF reader and what any reader needs. No cJSON and no BLAS: swiglu-generate links it too.
+# The GGUF reader and what any reader needs. No JSON library and no BLAS: swiglu-generate links it too.
 add_library(swiglu_gguf STATIC file.c gguf.c refusal.c tensor.c)
 target_include_directories(swiglu_gguf PUBLIC .)
 target_compile_definitions(swiglu_gguf PUBLIC _DEFAULT_SOURCE)

@@ -1,6 +1,6 @@
-/* An engine is one way to run a layer for inference: one of the library's, or a peer's. */
-#ifndef BENCH_ENGINE_H
-#define BENCH_ENGINE_H
+/* A contender is one way to run a layer for inference: one of the library's, or a peer's. */
+#ifndef BENCH_CONTENDER_H
+#define BENCH_CONTENDER_H
 
 #include "probes.h"
 #include "support/blocks.h"
@@ -16,7 +16,7 @@ struct matrix_stack {
     size_t bytes; /* of one matrix, without separate scales */
 };
 
-/* The weights. Every copy holds the same values, so an engine may repack one and duplicate it. */
+/* The weights. Every copy holds the same values, so a contender may repack one and duplicate it. */
 struct workload {
     swiglu_config config;
     struct matrix_stack stacks[MATRICES];
@@ -26,7 +26,7 @@ struct workload {
     size_t copies;
     size_t experts; /* 1 for a dense layer */
     size_t active;  /* experts for each token; 0 for a dense layer */
-    int threads;    /* the library's engines let it fall between runs */
+    int threads;    /* the library's contenders let it fall between runs */
 };
 
 /* One batch. The routing changes between runs, in place. */
@@ -44,14 +44,14 @@ struct packing {
     size_t resident_bytes; /* those that were written, if known: compressed floats leave some */
 };
 
-struct engine {
+struct contender {
     const char *name;
     bool packs;
-    enum arithmetic arithmetic; /* the library's engines only: peers choose for themselves */
+    enum arithmetic arithmetic; /* the library's contenders only: peers choose for themselves */
 
     /* Returns null if it cannot run these weights, or would only repeat its unpacked sibling.
      * Both arguments outlive the state, and it may fill `packing` as late as `prepare`. */
-    void *(*load)(const struct engine *engine, const struct workload *workload,
+    void *(*load)(const struct contender *contender, const struct workload *workload,
                   struct packing *packing);
     /* Does all that can be done before the clock starts. */
     void (*prepare)(void *state, const struct job *job);
@@ -59,11 +59,11 @@ struct engine {
     void (*unload)(void *state);
 };
 
-/* A peer's module exports one of these, named bench_engine_family. */
-struct engine_family {
+/* A peer's module exports one of these, named bench_contender_family. */
+struct contender_family {
     const char *name;
-    const char *(*describe)(void); /* optional: the version, and the kernels in use */
-    struct engine engines[7];      /* up to the first null name */
+    const char *(*describe)(void);  /* optional: the version, and the kernels in use */
+    struct contender contenders[7]; /* up to the first null name */
 };
 
 #define EXPORTED __attribute__((visibility("default")))

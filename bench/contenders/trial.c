@@ -1,6 +1,6 @@
-#include "engines/trial.h"
+#include "contenders/trial.h"
 
-#include "engines/workload.h"
+#include "contenders/workload.h"
 #include "reference.h"
 #include "rows.h"
 #include "support.h"
@@ -38,7 +38,7 @@ static void expect_experts(struct trial *trial, size_t tokens) {
     for (size_t i = 0; i < tokens * workload->active; i++) {
         size_t start = i / workload->active * d_model;
         swiglu_layer_desc expert = workload_layer(workload, (size_t)trial->first_chosen[i]);
-        reference_forward(&workload->config, &expert, 1, trial->job.x + start, output);
+        reference_output(&workload->config, &expert, 1, trial->job.x + start, output);
         for (size_t j = 0; j < d_model; j++)
             trial->expected[start + j] += trial->job.weights[i] * output[j];
     }
@@ -60,7 +60,7 @@ struct trial new_trial(const struct workload *workload, size_t most_tokens) {
         expect_experts(&trial, distinct);
     } else {
         swiglu_layer_desc layer = workload_layer(workload, 0);
-        reference_forward(&workload->config, &layer, distinct, trial.job.x, trial.expected);
+        reference_output(&workload->config, &layer, distinct, trial.job.x, trial.expected);
     }
     return trial;
 }
@@ -94,14 +94,14 @@ void run_entrant(void *arg) {
     for (size_t i = 0; i < trial->job.tokens * workload->active; i++)
         trial->job.chosen[i] =
             (int32_t)(((size_t)trial->first_chosen[i] + shift) % workload->experts);
-    entrant->engine->run(entrant->state, turn % workload->copies);
+    entrant->contender->run(entrant->state, turn % workload->copies);
 }
 
 double prepare_and_check(struct entrant *entrant) {
     struct trial *trial = entrant->trial;
     const struct workload *workload = trial->workload;
     size_t d_model = workload->config.d_model, tokens = trial->job.tokens;
-    entrant->engine->prepare(entrant->state, &trial->job);
+    entrant->contender->prepare(entrant->state, &trial->job);
     for (size_t i = 0; i < tokens * d_model; i++) trial->job.y[i] = NAN;
     trial->turn = workload->copies - 1; /* the last copy, with the first routing */
     run_entrant(entrant);
@@ -115,6 +115,6 @@ double entrant_tolerance(const struct entrant *entrant) {
     bool all_f32 = true;
     for (int i = 0; i < MATRICES; i++)
         all_f32 &= entrant->trial->workload->stacks[i].first.type == SWIGLU_F32;
-    bool rounds = entrant->is_peer ? !all_f32 : entrant->engine->arithmetic != IN_F32;
+    bool rounds = entrant->is_peer ? !all_f32 : entrant->contender->arithmetic != IN_F32;
     return rounds ? rounded_tolerance : F32_TOLERANCE;
 }

@@ -1,5 +1,5 @@
 /* Intel's MKL: plain sgemm, and sgemm on weights packed beforehand. */
-#include "engines/sgemm_layer.h"
+#include "contenders/sgemm_layer.h"
 #include "support.h"
 
 #include <mkl.h>
@@ -22,11 +22,11 @@ static void packed_product(const struct matrix_stack *shape, const void *weights
                         n);
 }
 
-static void *load(const struct engine *engine, const struct workload *workload,
+static void *load(const struct contender *contender, const struct workload *workload,
                   struct packing *packing) {
     mkl_set_dynamic(0);
     mkl_set_num_threads(workload->threads);
-    return sgemm_layer_load(workload, packing, engine->packs ? packed_product : plain_product);
+    return sgemm_layer_load(workload, packing, contender->packs ? packed_product : plain_product);
 }
 
 static void free_packed(const struct sgemm_layer *layer) {
@@ -76,9 +76,9 @@ static const char *describe(void) {
     return text;
 }
 
-EXPORTED const struct engine_family bench_engine_family = {
+EXPORTED const struct contender_family bench_contender_family = {
     .name = "mkl",
     .describe = describe,
-    .engines = {
+    .contenders = {
         {"mkl", false, IN_F32, load, sgemm_layer_prepare, sgemm_layer_run, sgemm_layer_unload},
         {"mkl-packed", true, IN_F32, load, prepare_packed, sgemm_layer_run, unload_packed}}};

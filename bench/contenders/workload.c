@@ -1,4 +1,4 @@
-#include "engines/workload.h"
+#include "contenders/workload.h"
 
 #include "reference.h"
 #include "report.h"

@@ -31,6 +31,6 @@ list(TRANSFORM symbols REPLACE " swiglu_(.+)" "--redefine-sym=swiglu_\\1=earlier
 execute_process(COMMAND ${CMAKE_OBJCOPY} ${symbols} "${archive}" ${renamed}/libearlier.a
                 COMMAND_ERROR_IS_FATAL ANY)
 
-target_sources(swiglu-bench PRIVATE engines/earlier.c)
+target_sources(swiglu-bench PRIVATE contenders/earlier.c)
 target_include_directories(swiglu-bench SYSTEM PRIVATE ${renamed})
 target_link_libraries(swiglu-bench PRIVATE ${renamed}/libearlier.a)

@@ -1,4 +1,4 @@
-#include "engines/sgemm_layer.h"
+#include "contenders/sgemm_layer.h"
 
 #include "support.h"
 

@@ -3,7 +3,7 @@
 #ifndef BENCH_GRAPH_LAYER_H
 #define BENCH_GRAPH_LAYER_H
 
-#include "engines/engine.h"
+#include "contenders/contender.h"
 
 #include <ggml.h>
 
@@ -26,8 +26,8 @@ struct graph_inputs {
     tensor *x, *chosen, *weights;
 };
 
-/* An engine's four calls. */
-void *graph_layer_load(const struct engine *engine, const struct workload *workload,
+/* A contender's four calls. */
+void *graph_layer_load(const struct contender *contender, const struct workload *workload,
                        struct packing *packing);
 void graph_layer_prepare(void *state, const struct job *job);
 void graph_layer_run(void *state, size_t copy);

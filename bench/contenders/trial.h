@@ -1,8 +1,8 @@
-/* A batch for a workload, with the right answer, and the turn that every engine shares. */
+/* A batch for a workload, with the right answer, and the turn that every contender shares. */
 #ifndef BENCH_TRIAL_H
 #define BENCH_TRIAL_H
 
-#include "engines/engine.h"
+#include "contenders/contender.h"
 
 struct trial {
     const struct workload *workload;
@@ -13,9 +13,9 @@ struct trial {
     double *expected;      /* of turn 0: [DISTINCT_TOKENS, d_model] */
 };
 
-/* One engine, loaded with the trial's workload. */
+/* One contender, loaded with the trial's workload. */
 struct entrant {
-    const struct engine *engine;
+    const struct contender *contender;
     bool is_peer;
     void *state;
     struct packing packing;
@@ -32,7 +32,7 @@ size_t trial_layers_read(const struct trial *trial);
 double prepare_and_check(struct entrant *entrant);
 double entrant_tolerance(const struct entrant *entrant);
 
-/* A contender's `run`, for an entrant. */
+/* A racer's `run`, for an entrant. */
 void run_entrant(void *arg);
 
 #endif

@@ -1,5 +1,5 @@
 /* ik_llama.cpp's fork of ggml, with its fused up and gate: plain, and repacked. */
-#include "engines/graph_layer.h"
+#include "contenders/graph_layer.h"
 #include "support.h"
 
 #include <stdio.h>
@@ -61,8 +61,8 @@ static const char *describe(void) {
     return text;
 }
 
-EXPORTED const struct engine_family bench_engine_family = {
+EXPORTED const struct contender_family bench_contender_family = {
     .name = "ik",
     .describe = describe,
-    .engines = {{"ik", false, IN_F32, GRAPH_LAYER_CALLS},
-                {"ik-repacked", true, IN_F32, GRAPH_LAYER_CALLS}}};
+    .contenders = {{"ik", false, IN_F32, GRAPH_LAYER_CALLS},
+                   {"ik-repacked", true, IN_F32, GRAPH_LAYER_CALLS}}};

@@ -1,4 +1,4 @@
-#include "engines/graph_layer.h"
+#include "contenders/graph_layer.h"
 
 #include "support.h"
 #include "synthetic.h"
@@ -42,7 +42,7 @@ static void repack(struct graph_layer *layer, struct packing *packing) {
     }
 }
 
-void *graph_layer_load(const struct engine *engine, const struct workload *workload,
+void *graph_layer_load(const struct contender *contender, const struct workload *workload,
                        struct packing *packing) {
     if (!suits_peers(workload) || !peer_takes(workload)) return NULL;
     struct graph_layer *layer = allocate(1, sizeof *layer);
@@ -57,7 +57,7 @@ void *graph_layer_load(const struct engine *engine, const struct workload *workl
                                                (int64_t)workload->experts);
     }
     adapter_open(layer);
-    if (!engine->packs) return layer;
+    if (!contender->packs) return layer;
     repack(layer, packing);
     if (layer->repacked[GATE] || layer->repacked[UP] || layer->repacked[DOWN]) return layer;
     graph_layer_unload(layer);

@@ -3,14 +3,14 @@
 #ifndef BENCH_SGEMM_LAYER_H
 #define BENCH_SGEMM_LAYER_H
 
-#include "engines/engine.h"
+#include "contenders/contender.h"
 
 /* y[tokens, rows] = x[tokens, columns] weights^T */
 typedef void sgemm_product(const struct matrix_stack *shape, const void *weights, size_t tokens,
                            const float *x, float *y);
 
 struct sgemm_layer {
-    struct matrix_stack stacks[MATRICES]; /* an engine that packs points these at its own copies */
+    struct matrix_stack stacks[MATRICES]; /* one that packs points these at its own copies */
     size_t copies[MATRICES];              /* of which it may have fewer */
     const struct workload *workload;
     struct packing *packing;
@@ -19,7 +19,7 @@ struct sgemm_layer {
     float *projections;
 };
 
-/* An engine's four calls. It takes dense f32 layers. */
+/* A contender's four calls. It takes dense f32 layers. */
 struct sgemm_layer *sgemm_layer_load(const struct workload *workload, struct packing *packing,
                                      sgemm_product *product);
 void sgemm_layer_prepare(void *state, const struct job *job);

@@ -1,19 +1,19 @@
 #include "blas.h"
-#include "engines/engines.h"
-#include "engines/sgemm_layer.h"
+#include "contenders/contenders.h"
+#include "contenders/sgemm_layer.h"
 
 static void product(const struct matrix_stack *shape, const void *weights, size_t tokens,
                     const float *x, float *y) {
     blas_multiply("NT", tokens, shape->rows, shape->columns, x, weights, 0, y);
 }
 
-static void *load(const struct engine *engine, const struct workload *workload,
+static void *load(const struct contender *contender, const struct workload *workload,
                   struct packing *packing) {
-    (void)engine;
+    (void)contender;
     return sgemm_layer_load(workload, packing, product);
 }
 
-const struct engine_family openblas_family = {
+const struct contender_family openblas_family = {
     .name = "openblas",
-    .engines = {{"openblas", false, IN_F32, load, sgemm_layer_prepare, sgemm_layer_run,
-                 sgemm_layer_unload}}};
+    .contenders = {{"openblas", false, IN_F32, load, sgemm_layer_prepare, sgemm_layer_run,
+                    sgemm_layer_unload}}};

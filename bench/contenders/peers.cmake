@@ -36,15 +36,15 @@ if(SWIGLU_OPENMP)
 else()
   set(mkl_threading mkl_sequential)
 endif()
-add_peer(mkl PREFIX "${SWIGLU_MKL_PREFIX}" HEADER mkl.h SOURCES engines/mkl.c
+add_peer(mkl PREFIX "${SWIGLU_MKL_PREFIX}" HEADER mkl.h SOURCES contenders/mkl.c
          LIBRARIES mkl_intel_lp64 ${mkl_threading} mkl_core)
 add_peer(ggml PREFIX "${SWIGLU_GGML_PREFIX}" HEADER ggml-cpu.h
-         SOURCES engines/ggml.c engines/graph_layer.c LIBRARIES ggml-cpu ggml-base)
+         SOURCES contenders/ggml.c contenders/graph_layer.c LIBRARIES ggml-cpu ggml-base)
 add_peer(ik PREFIX "${SWIGLU_IK_PREFIX}" HEADER ggml.h
-         SOURCES engines/ik.c engines/graph_layer.c LIBRARIES ggml)
+         SOURCES contenders/ik.c contenders/graph_layer.c LIBRARIES ggml)
 if(TARGET bench_ik)
   target_compile_definitions(bench_ik PRIVATE BENCH_IK)
 endif()
 
-set_source_files_properties(engines/engines.c PROPERTIES
+set_source_files_properties(contenders/contenders.c PROPERTIES
   COMPILE_DEFINITIONS "BENCH_PEER_MODULES=${peer_modules}")

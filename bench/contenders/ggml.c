@@ -1,5 +1,5 @@
 /* ggml, the library under llama.cpp: plain, and with weights in its CPU backend's extra buffers. */
-#include "engines/graph_layer.h"
+#include "contenders/graph_layer.h"
 #include "support.h"
 
 #include <ggml-alloc.h>
@@ -76,7 +76,7 @@ char *adapter_repack(struct graph_layer *layer, int matrix, double *seconds) {
     while (*type && !can_multiply(layer, weights, *type)) type++;
     if (!*type) return NULL;
 
-    /* The buffer only marks the tensor. Its data goes where every other engine's does. */
+    /* The buffer only marks the tensor. Its data goes where every other contender's does. */
     size_t bytes = ggml_backend_buft_get_alloc_size(*type, weights);
     ggml_backend_buffer_t buffer = ggml_backend_buft_alloc_buffer(*type, bytes);
     if (!buffer) die("out of memory: ggml was refused %zu bytes", bytes);
@@ -135,8 +135,8 @@ static const char *describe(void) {
     return text;
 }
 
-EXPORTED const struct engine_family bench_engine_family = {
+EXPORTED const struct contender_family bench_contender_family = {
     .name = "ggml",
     .describe = describe,
-    .engines = {{"ggml", false, IN_F32, GRAPH_LAYER_CALLS},
-                {"ggml-repacked", true, IN_F32, GRAPH_LAYER_CALLS}}};
+    .contenders = {{"ggml", false, IN_F32, GRAPH_LAYER_CALLS},
+                   {"ggml-repacked", true, IN_F32, GRAPH_LAYER_CALLS}}};

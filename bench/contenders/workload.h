@@ -1,8 +1,8 @@
-/* Building the weights that every engine starts from. */
+/* Building the weights that every contender starts from. */
 #ifndef BENCH_WORKLOAD_H
 #define BENCH_WORKLOAD_H
 
-#include "engines/engine.h"
+#include "contenders/contender.h"
 #include "options.h"
 
 /* Copies desc's matrices, in which each expert's rows follow the last's. Biases stay borrowed.

@@ -1,8 +1,8 @@
 /* The library's inference layer: borrowed or packed, in each arithmetic. */
-#include "engines/engines.h"
+#include "contenders/contenders.h"
 
-#include "engines/build.h"
-#include "engines/workload.h"
+#include "contenders/build.h"
+#include "contenders/workload.h"
 #include "support.h"
 
 #include <stdlib.h>
@@ -31,12 +31,12 @@ struct state {
     swiglu_batch batch;
 };
 
-static swiglu_layer_desc describe_layer(const struct engine *engine,
+static swiglu_layer_desc describe_layer(const struct contender *contender,
                                         const struct workload *workload, size_t index) {
     swiglu_layer_desc desc = workload_layer(workload, index);
-    desc.pack = engine->packs;
-    desc.bf16_activations = engine->arithmetic == IN_BF16;
-    desc.int8_activations = engine->arithmetic == IN_INT8;
+    desc.pack = contender->packs;
+    desc.bf16_activations = contender->arithmetic == IN_BF16;
+    desc.int8_activations = contender->arithmetic == IN_INT8;
     if (desc.pack) desc.threads = workload->threads;
     return desc;
 }
@@ -59,17 +59,17 @@ static size_t resident_bytes(const struct build *build, const swiglu_config *con
     return smaller(held * page, bytes);
 }
 
-static void *load_on(const struct build *build, const struct engine *engine,
+static void *load_on(const struct build *build, const struct contender *contender,
                      const struct workload *workload, struct packing *packing) {
-    if (engine->arithmetic != IN_F32 && engine->arithmetic != narrowest_arithmetic(workload))
+    if (contender->arithmetic != IN_F32 && contender->arithmetic != narrowest_arithmetic(workload))
         return NULL;
     size_t count = workload->copies * workload->experts, bytes = 0;
-    swiglu_layer_desc desc = describe_layer(engine, workload, 0);
+    swiglu_layer_desc desc = describe_layer(contender, workload, 0);
     swiglu_status status = build->layer_bytes(&workload->config, &desc, &bytes);
     if (status != SWIGLU_OK && build != &this_build) return NULL;
     require(status);
 
-    if (engine->packs)
+    if (contender->packs)
         packing->resident_bytes =
             resident_bytes(build, &workload->config, desc, bytes) * workload->experts;
 
@@ -80,7 +80,7 @@ static void *load_on(const struct build *build, const struct engine *engine,
     state->memory = allocate_resident(count, bytes);
     double start = now();
     for (size_t i = 0; i < count; i++) {
-        desc = describe_layer(engine, workload, i);
+        desc = describe_layer(contender, workload, i);
         desc.memory = state->memory + i * bytes;
         desc.memory_bytes = bytes;
         require_of(build, build->layer_create(&workload->config, &desc, &state->layers[i]));
@@ -90,9 +90,9 @@ static void *load_on(const struct build *build, const struct engine *engine,
     return state;
 }
 
-static void *load(const struct engine *engine, const struct workload *workload,
+static void *load(const struct contender *contender, const struct workload *workload,
                   struct packing *packing) {
-    return load_on(&this_build, engine, workload, packing);
+    return load_on(&this_build, contender, workload, packing);
 }
 
 static void prepare(void *arg, const struct job *job) {
@@ -135,7 +135,7 @@ static void unload(void *arg) {
     free(state);
 }
 
-#define ENGINES(prefix, load)                                                                      \
+#define CONTENDERS(prefix, load)                                                                   \
     {                                                                                              \
         {prefix "borrowed", false, IN_F32, load, prepare, run, unload},                            \
             {prefix "borrowed-bf16", false, IN_BF16, load, prepare, run, unload},                  \
@@ -146,15 +146,17 @@ static void unload(void *arg) {
         }                                                                                          \
     }
 
-const struct engine_family library_family = {.name = "swiglu", .engines = ENGINES("", load)};
+const struct contender_family library_family = {.name = "swiglu",
+                                                .contenders = CONTENDERS("", load)};
 
 #if BENCH_HAS_EARLIER
-static void *load_earlier(const struct engine *engine, const struct workload *workload,
+static void *load_earlier(const struct contender *contender, const struct workload *workload,
                           struct packing *packing) {
-    return load_on(&earlier_build, engine, workload, packing);
+    return load_on(&earlier_build, contender, workload, packing);
 }
 
-const struct engine_family earlier_family = {.name = "earlier",
-                                             .describe = describe_earlier_build,
-                                             .engines = ENGINES(EARLIER_PREFIX, load_earlier)};
+const struct contender_family earlier_family = {.name = "earlier",
+                                                .describe = describe_earlier_build,
+                                                .contenders =
+                                                    CONTENDERS(EARLIER_PREFIX, load_earlier)};
 #endif

@@ -1,6 +1,6 @@
 /* An earlier build behind today's structs. earlier.cmake has renamed all that it declares, and its
  * structs may be shorter, so the fields that the benchmark uses are copied by name. */
-#include "engines/build.h"
+#include "contenders/build.h"
 
 #include <earlier.h>
 #include <stdio.h>
