@@ -40,9 +40,18 @@ swiglu_status swiglu_open_arena(arena *space, void *memory, size_t bytes, const 
     if (!memory) memory = space->owned = allocate(bytes);
     if (!memory) return FAIL(SWIGLU_ERROR_MEMORY, "cannot allocate %zu bytes for %s", bytes, name);
     space->base = (uint8_t *)memory + (-(uintptr_t)memory & (CACHE_LINE - 1));
+#ifdef ARENA_POISONS
+    space->room = bytes - (CACHE_LINE - 1);
+    /* take() would hide that the caller's memory is freed or too short, so have that reported. */
+    const volatile uint8_t *invalid = __asan_region_is_poisoned(memory, bytes);
+    if (invalid) (void)*invalid;
+#endif
     return SWIGLU_OK;
 }
 
 void swiglu_close_arena(const arena *space) {
+#ifdef ARENA_POISONS
+    __asan_unpoison_memory_region(space->base, space->room);
+#endif
     if (space->owned) deallocate(space->owned);
 }

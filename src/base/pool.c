@@ -218,7 +218,9 @@ swiglu_status swiglu_pool_create(int threads, swiglu_pool **pool) {
 
     arena memory;
     const size_t bytes = sizeof(swiglu_pool) + size * sizeof(os_thread);
-    TRY(swiglu_open_arena(&memory, NULL, bytes + CACHE_LINE, "the pool"));
+    arena counted = {0};
+    take(&counted, bytes);
+    TRY(swiglu_open_arena(&memory, NULL, arena_bytes(&counted), "the pool"));
     swiglu_pool *made = take(&memory, bytes);
     *made = (swiglu_pool){.fork_count = swiglu_os_fork_count(), .memory = memory};
     const swiglu_status status = start_workers(made, size, &cpus);

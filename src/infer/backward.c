@@ -33,7 +33,8 @@ static float *take_tile_rows(arena *space, size_t tokens, size_t width) {
     return take(space, saturating_product(width, tokens * sizeof(float)));
 }
 
-/* Recomputing is over before the rest begins, so the two share their memory. */
+/* Recomputing is over before the rest begins, so the two share their memory, unless that
+ * would put one's poisoned gaps into the other's arrays. */
 static void lay_out_way_back(arena *space, size_t tokens, way_back *w) {
     const swiglu_layer *layer = w->layer;
     const team *workers = &w->t.workers;
@@ -43,6 +44,7 @@ static void lay_out_way_back(arena *space, size_t tokens, way_back *w) {
     w->dprojections = take_tile_rows(space, tokens, projections_width(layer));
     arena recomputing = *space;
     swiglu_lay_out_dense_tile(&recomputing, tokens, &w->t);
+    if (ARENA_GAP > 0) space->used = recomputing.used;
     w->hidden = take_tile_rows(space, tokens, max_size(layer->matrices[UP].rows, layer->d_in));
     w->dinput = w->hidden;
     w->normalized = take_tile_rows(space, tokens, layer->norm.weight && rank ? layer->d_in : 0);

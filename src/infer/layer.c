@@ -16,7 +16,7 @@ static swiglu_layer *settle_layer(swiglu_layer layer, bool pack, const team *wor
         operand *matrix = &layer.matrices[which];
         if (!has_matrix(&layer, which) || matrix->packed) continue;
         /* A compressed matrix takes less than was counted, and leaves the arena's end untouched. */
-        uint8_t *strips = take(home, 0);
+        uint8_t *strips = next_in_arena(home);
         take(home, strips ? swiglu_pack_operand(matrix, strips, workers) : packed_bytes(matrix));
         keep_floats(home, &matrix->view.bias, matrix->rows, matrix->view.bias_stride);
         matrix->view.bias_stride = matrix->view.bias ? 1 : 0;
@@ -46,6 +46,7 @@ static swiglu_status create_described(const swiglu_layer *described, const swigl
     TRY(swiglu_check_buffer(arrays, "memory", desc->memory, desc->memory_bytes, bytes, WRITTEN));
     TRY(swiglu_open_arena(&home, desc->memory, bytes, "the layer"));
     *layer = settle_layer(*described, wants_packing(desc), &workers, &home);
+    if (desc->memory) swiglu_close_arena(&home); /* as such a layer need never be destroyed */
     return SWIGLU_OK;
 }
 
@@ -67,7 +68,7 @@ swiglu_status swiglu_layer_create(const swiglu_config *config, const swiglu_laye
 }
 
 void swiglu_layer_destroy(swiglu_layer *layer) {
-    if (layer) swiglu_close_arena(&layer->home);
+    if (layer && layer->home.owned) swiglu_close_arena(&layer->home);
 }
 
 swiglu_status swiglu_linear_bytes(const swiglu_linear_desc *desc, size_t *bytes) {

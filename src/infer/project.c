@@ -8,8 +8,9 @@ typedef struct task_scratch {
 
 static task_scratch scratch_of_task(const token_tile *t, size_t task) {
     panel_scratch *first = panel_scratch_of_task(t, task);
-    float *sums = (void *)(first + 1);
-    return (task_scratch){first, sums, sums + t->memory.tokens * PANEL};
+    const size_t gap = ARENA_GAP / sizeof(float);
+    float *sums = (float *)(first + 1) + gap;
+    return (task_scratch){first, sums, sums + t->memory.tokens * PANEL + gap};
 }
 
 static panel panel_of_item(const token_tile *t, const round_item *item, role which) {

@@ -72,10 +72,18 @@ static inline void put_adapter_input(const token_tile *t, role which, size_t tok
     put_input(&adapter->a, adapter->in, token, column, rows);
 }
 
-/* Each task has a panel_scratch, and then two arrays of [tokens][PANEL] sums. */
+/* Each task has a panel_scratch, and then two arrays of [tokens][PANEL] sums. An ARENA_GAP follows
+ * each of the three. */
 static inline task_memory take_task_memory(arena *space, size_t tokens, const team *workers) {
-    const size_t stride = sizeof(panel_scratch) + 2 * tokens * PANEL * sizeof(float);
-    return (task_memory){take(space, workers->size * stride), stride, tokens};
+    const size_t sums = tokens * PANEL * sizeof(float);
+    const size_t stride = sizeof(panel_scratch) + 2 * sums + 3 * (size_t)ARENA_GAP;
+    arena tasks = {.base = take(space, workers->size * stride)};
+    for (size_t task = 0; ARENA_GAP > 0 && task < workers->size; task++) {
+        take(&tasks, sizeof(panel_scratch));
+        take(&tasks, sums);
+        take(&tasks, sums);
+    }
+    return (task_memory){tasks.base, stride, tokens};
 }
 
 static inline panel_scratch *panel_scratch_of_task(const token_tile *t, size_t task) {

@@ -42,7 +42,8 @@ static swiglu_linear *pack(swiglu_linear_desc desc, double *bits) {
     while (memory[end - 1] == 0xFF) end--;
     /* It counts room to align the start and the end, and the rest is ours to overwrite. */
     assert_ok(swiglu_linear_used_bytes(linear, &used));
-    assert_that(used >= end && used <= end + 3 * (size_t)64 && used <= desc.memory_bytes,
+    assert_that(used >= end && used <= end + 3 * (size_t)64 + POISONED_GAP &&
+                    used <= desc.memory_bytes,
                 "it claims %zu bytes, and wrote %zu", used, end);
     memset(memory + used, 0x5A, desc.memory_bytes - used);
     const size_t padded_rows = (desc.d_out + 15) / 16 * 16;

@@ -152,8 +152,9 @@ TEST(a_layer_of_packed_matrices_is_small_and_needs_only_their_first_owners) {
     desc.down = (swiglu_matrix){.packed = create_linear(&between)};
 
     assert_ok(swiglu_layer_bytes(&config, &desc, &desc.memory_bytes));
-    assert_in_range(between.memory_bytes, 1, 1024);
-    assert_int_equal(desc.memory_bytes, between.memory_bytes + D * sizeof(float)); /* the norm */
+    const size_t norm_bytes = D * sizeof(float) + POISONED_GAP;
+    assert_in_range(between.memory_bytes, 1, 1024 + POISONED_GAP);
+    assert_int_equal(desc.memory_bytes, between.memory_bytes + norm_bytes);
     desc.memory = guarded(desc.memory_bytes);
     const swiglu_layer *layer = create_layer(&config, &desc);
     make_inaccessible(between.memory);

@@ -55,6 +55,10 @@ static bool all_canaries(const uint8_t *begin, const uint8_t *end) {
 }
 
 static bool is_intact(const region *r) {
+#ifdef TESTS_HAVE_ASAN
+    assert_that(!__asan_region_is_poisoned(r->pages, r->pages_bytes),
+                "a buffer of %zu bytes was left poisoned", r->buffer_bytes);
+#endif
     return !r->writable || (all_canaries(r->pages, r->buffer) &&
                             all_canaries(r->buffer + r->buffer_bytes, r->pages + r->pages_bytes));
 }

@@ -9,6 +9,21 @@
 
 #include "temporary.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#define TESTS_HAVE_ASAN
+#elif defined __has_feature
+#if __has_feature(address_sanitizer)
+#define TESTS_HAVE_ASAN
+#endif
+#endif
+
+#ifdef TESTS_HAVE_ASAN
+#include <sanitizer/asan_interface.h>
+enum { POISONED_GAP = 256 }; /* after each array that the library lays out */
+#else
+enum { POISONED_GAP = 0 };
+#endif
+
 typedef enum guard_position { GUARD_AFTER, GUARD_BEFORE } guard_position;
 
 /* Which page later buffers touch. Each test starts with GUARD_AFTER. */
