@@ -28,6 +28,26 @@ typedef struct adapted_case {
     unsigned omitted; /* a bit for each of dx, gate.a, gate.b, up.a and so on */
 } adapted_case;
 
+/* Values that neither int8 nor bf16 changes, so that the reference's tolerance stays that of f32
+ * and would show a rounded gradient or a rounded input of down's adapter. */
+float *unroundable_rows(size_t rows, size_t columns, size_t stride);
+
+/* Exactly one of the two is set. */
+typedef struct frozen_layer {
+    swiglu_layer *layer;
+    swiglu_linear *linear;
+} frozen_layer;
+
+void run_frozen(frozen_layer s, swiglu_batch batch, bool workspace);
+
+/* Freezes the reference's matrices, and gives them the adapters. */
+void adapt_reference(reference_layer *layer, const swiglu_adapters *adapters);
+
+/* After a run of the batch, and the reference's pass over it. The norm's weight may be null. */
+void check_backward(const adapted_case *c, frozen_layer s, const swiglu_batch *batch,
+                    const reference_layer *reference, const swiglu_norm *norm,
+                    const forward_pass *pass);
+
 /* Runs forward and backward, and compares every output with the reference. */
 void check_adapted(const adapted_case *c);
 

@@ -2,20 +2,24 @@
 
 #include <float.h>
 #include <math.h>
+#ifndef __wasm__
+#include <signal.h>
+#endif
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "guard.h"
 #include "random.h"
 
-static char current_case[512];
+static char current_seed[64], current_case[1024];
 static char earlier_message[512];
 static uint64_t earlier_checksum;
 
 int start_test(void **state) {
     (void)state;
-    current_case[0] = '\0';
+    current_seed[0] = current_case[0] = '\0';
     seed_random(1);
     guard_side(GUARD_AFTER);
     return 0;
@@ -34,13 +38,51 @@ void describe_case(const char *format, ...) {
     va_end(arguments);
 }
 
+/* A guard page or a sanitizer may stop any thread, so this keeps to what a signal allows. */
+static void name_the_case(void) {
+    const char *parts[] = {"stopped in ", current_seed, current_case, "\n"};
+    for (size_t i = 0; current_seed[0] && i < COUNT(parts); i++)
+        if (write(STDERR_FILENO, parts[i], strlen(parts[i])) < 0) return;
+}
+
+#ifndef __wasm__
+static void stop_at_fault(int number) {
+    name_the_case();
+    _Exit(128 + number);
+}
+#endif
+
+static size_t setting(const char *name, size_t otherwise) {
+    const char *text = getenv(name);
+    return text ? strtoul(text, NULL, 10) : otherwise;
+}
+
+void for_each_seed(size_t cases, void (*check)(void)) {
+#ifndef __wasm__
+    signal(SIGSEGV, stop_at_fault); /* cmocka puts back the old handler after the test */
+#endif
+#ifdef TESTS_HAVE_ASAN
+    __sanitizer_set_death_callback(name_the_case);
+#endif
+    const size_t first = setting("PROPERTY_SEED", 1),
+                 end = first + setting("PROPERTY_CASES", cases);
+    for (size_t seed = first; seed < end; seed++) {
+        snprintf(current_seed, sizeof current_seed, "PROPERTY_SEED=%zu: ", seed);
+        current_case[0] = '\0';
+        seed_random(seed);
+        guard_side(random_flag() ? GUARD_BEFORE : GUARD_AFTER);
+        check();
+    }
+    current_seed[0] = '\0';
+}
+
 void fail_at(place at, const char *format, ...) {
     char message[1024];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    print_error("%s%s%s\n", current_case, current_case[0] ? ": " : "", message);
+    print_error("%s%s%s%s\n", current_seed, current_case, current_case[0] ? ": " : "", message);
     _fail(at.file, at.line);
     abort();
 }

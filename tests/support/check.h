@@ -24,6 +24,11 @@ int finish_test(void **state);
 /* Names the case that a loop has reached, for the message of a later failure. */
 __attribute__((format(printf, 1, 2))) void describe_case(const char *format, ...);
 
+/* Runs a check of one random case for that many seeds, with buffers against either guard page.
+ * PROPERTY_SEED and PROPERTY_CASES in the environment try others, or more. A failure or a crash
+ * names its seed and its case. */
+void for_each_seed(size_t cases, void (*check)(void));
+
 typedef struct place {
     const char *file;
     int line;

@@ -24,7 +24,7 @@ table expected_output(const swiglu_batch *batch, table result) {
     return sum_of(result, table_of(batch->y, result.rows, result.columns, batch->y_stride));
 }
 
-static swiglu_norm random_norm(size_t width) {
+swiglu_norm random_norm(size_t width) {
     return (swiglu_norm){.weight = random_floats(width, 1), .epsilon = random_flag() ? 0 : 0.01f};
 }
 
@@ -38,7 +38,8 @@ layer_case uniform_layer(swiglu_type type, size_t d_model, size_t d_hidden, laye
 }
 
 size_t output_width(const swiglu_config *config) {
-    return config->form == SWIGLU_GATED_UNIT ? config->d_hidden : config->d_model;
+    const bool has_down = config->form == SWIGLU_GATED || config->form == SWIGLU_PLAIN;
+    return has_down ? config->d_model : config->d_hidden;
 }
 
 swiglu_layer_desc random_layer_desc(const layer_case *c) {

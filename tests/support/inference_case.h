@@ -34,6 +34,7 @@ typedef struct layer_case {
 /* A gated layer of one type. The sizes are rounded up to whole blocks. */
 layer_case uniform_layer(swiglu_type type, size_t d_model, size_t d_hidden, layer_mode mode);
 
+swiglu_norm random_norm(size_t width);
 size_t output_width(const swiglu_config *config);
 swiglu_layer_desc random_layer_desc(const layer_case *c);
 swiglu_layer *create_layer(const swiglu_config *config, const swiglu_layer_desc *desc);

@@ -22,24 +22,32 @@ size_t whole_blocks(swiglu_type type, size_t columns) {
     return (columns + block - 1) / block * block;
 }
 
-static void add_data(swiglu_matrix *matrix, size_t rows, size_t columns, size_t padding,
+/* Clears the bits of a little-endian float that bf16 lacks. */
+static void cut_to_bf16(swiglu_type type, uint8_t *value) {
+    if (type == SWIGLU_F32) value[0] = value[1] = 0;
+    if (type == SWIGLU_F16) value[0] &= 0xf8;
+}
+
+static void add_data(swiglu_matrix *matrix, size_t rows, size_t columns, matrix_style style,
                      float size) {
     const size_t dense = row_bytes(matrix->type, columns);
-    const size_t stride = dense + padding * element_alignment(matrix->type);
+    const size_t stride = dense + style.padding * element_alignment(matrix->type);
     const size_t block = swiglu_describe_type(matrix->type).block_bytes;
     uint8_t *data = guarded((rows - 1) * stride + dense);
     for (size_t r = 0; r < rows; r++)
-        for (size_t at = 0; at < dense; at += block)
+        for (size_t at = 0; at < dense; at += block) {
             random_block(matrix->type, data + r * stride + at, size);
+            if (style.bf16_values) cut_to_bf16(matrix->type, data + r * stride + at);
+        }
     matrix->data = data;
-    matrix->row_stride_bytes = padding ? stride : 0;
+    matrix->row_stride_bytes = style.padding ? stride : 0;
 }
 
 swiglu_matrix random_matrix(swiglu_type type, size_t rows, size_t columns, matrix_style style) {
     const float size = 1.5f / sqrtf((float)columns);
     swiglu_matrix matrix = {.type = type, .transposed = style.transposed && !is_quantised(type)};
-    add_data(&matrix, matrix.transposed ? columns : rows, matrix.transposed ? rows : columns,
-             style.padding, size);
+    add_data(&matrix, matrix.transposed ? columns : rows, matrix.transposed ? rows : columns, style,
+             size);
     if (type == SWIGLU_I8_GROUPED) {
         matrix.group_size = style.group_size ? style.group_size : 32;
         const size_t groups = columns / matrix.group_size;

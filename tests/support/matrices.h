@@ -9,6 +9,7 @@
 typedef struct matrix_style {
     bool bias;
     bool transposed;   /* where the type allows it */
+    bool bf16_values;  /* which lets packing compress f32 and f16 */
     size_t padding;    /* elements between rows, between scales' rows, and between biases */
     size_t group_size; /* for grouped int8; 0 is 32 */
 } matrix_style;

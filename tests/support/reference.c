@@ -58,7 +58,8 @@ table reference_rmsnorm(const swiglu_norm *norm, table x) {
 }
 
 table reference_project(const projection *p, table x) {
-    const table y = product(p->round_input ? p->round_input(x) : x, p->weight);
+    table y = product(p->round_input ? p->round_input(x) : x, p->weight);
+    if (p->a.at) y = sum_of(y, product(product(x, p->a), scaled(p->b, p->adapter_scale)));
     if (!p->bias.at) return y;
     /* The sum may start from the bias, which then takes part in every rounding. */
     const table bias = scaled(p->bias, 1);
@@ -83,6 +84,10 @@ reference_layer reference_layer_of(const swiglu_config *config, const swiglu_wei
 forward_pass reference_forward(const reference_layer *layer, table x) {
     const swiglu_config *config = &layer->config;
     forward_pass pass = {.x = x, .up = reference_project(&layer->up, x)};
+    if (config->form == SWIGLU_PROJECTION) {
+        pass.y = pass.up;
+        return pass;
+    }
     if (config->form == SWIGLU_PLAIN) {
         pass.hidden = reference_activate(&config->activation, pass.up);
     } else {
@@ -100,12 +105,21 @@ static table project_backward(const projection *p, table x, table dy, projection
         gradients->weight = product(transposed(dy), transposed(x));
         gradients->bias = column_sums(dy);
     }
-    return product(dy, transposed(p->weight));
+    const table dx = product(dy, transposed(p->weight));
+    if (!p->a.at) return dx;
+    const table between = product(dy, transposed(scaled(p->b, p->adapter_scale)));
+    gradients->a = product(transposed(between), transposed(x));
+    gradients->b = product(transposed(dy), transposed(scaled(product(x, p->a), p->adapter_scale)));
+    return sum_of(dx, product(between, transposed(p->a)));
 }
 
 backward_pass reference_backward(const reference_layer *layer, const forward_pass *pass, table dy) {
     const swiglu_activation *activation = &layer->config.activation;
     backward_pass back = {0};
+    if (layer->config.form == SWIGLU_PROJECTION) {
+        back.dx = project_backward(&layer->up, pass->x, dy, &back.up);
+        return back;
+    }
     table dhidden = dy;
     if (layer->config.form != SWIGLU_GATED_UNIT)
         dhidden = project_backward(&layer->down, pass->hidden, dy, &back.down);

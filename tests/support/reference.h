@@ -16,7 +16,9 @@ table reference_rmsnorm(const swiglu_norm *norm, table x);
 typedef struct projection {
     table weight, bias;
     table (*round_input)(table x); /* optional */
-    bool frozen;                   /* backward leaves out its gradients */
+    table a, b; /* an adapter's [rank, in] and [out, rank], which adds adapter_scale B A */
+    double adapter_scale;
+    bool frozen; /* backward leaves out weight and bias */
 } projection;
 
 typedef struct reference_layer {

@@ -1,6 +1,5 @@
-foreach(name training gradients monitor)
+foreach(name training gradients monitor properties)
   swiglu_add_test(${name} PER_ISA F32_ONLY)
 endforeach()
-swiglu_add_test(properties PER_ISA)
 swiglu_add_test(training_refusals)
 swiglu_add_test(init NO_BLAS)
