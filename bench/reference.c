@@ -29,8 +29,9 @@ swiglu_matrix matrix_from_row(const swiglu_matrix *matrix, size_t row, size_t co
     return view;
 }
 
-double *reference_product(const swiglu_matrix *matrix, size_t rows, size_t columns, size_t tokens,
-                          const double *x) {
+/* A new [tokens, rows] of matrix x + bias. */
+static double *reference_product(const swiglu_matrix *matrix, size_t rows, size_t columns,
+                                 size_t tokens, const double *x) {
     if (matrix->transposed) die("the reference takes only [out, in] matrices");
     double *y = allocate(tokens * rows, sizeof *y);
     float *weights = allocate(columns, sizeof *weights);
@@ -46,7 +47,7 @@ double *reference_product(const swiglu_matrix *matrix, size_t rows, size_t colum
     return y;
 }
 
-double *widened(size_t n, const float *values) {
+static double *widened(size_t n, const float *values) {
     double *wide = allocate(n, sizeof *wide);
     for (size_t i = 0; i < n; i++) wide[i] = values[i];
     return wide;

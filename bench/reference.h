@@ -9,11 +9,6 @@
 void reference_output(const swiglu_config *config, const swiglu_layer_desc *desc, size_t tokens,
                       const float *x, double *y);
 
-/* These return new arrays: [tokens, rows] of matrix x + bias, and the values as doubles. */
-double *reference_product(const swiglu_matrix *matrix, size_t rows, size_t columns, size_t tokens,
-                          const double *x);
-double *widened(size_t n, const float *values);
-
 /* A view that starts at that row, with its row stride spelled out and no bias. */
 swiglu_matrix matrix_from_row(const swiglu_matrix *matrix, size_t row, size_t columns);
 

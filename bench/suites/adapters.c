@@ -5,7 +5,9 @@
 #include "reference.h"
 #include "rows.h"
 #include "support.h"
+#include "support/temporary.h"
 #include "synthetic.h"
+#include "training/tables.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -30,8 +32,7 @@ struct model {
 /* The first copy's results for DISTINCT_TOKENS tokens, in double. */
 struct expectation {
     double *plain_y, *y, *dx;
-    /* dA = dshrunk' in, and dB = dout' shrunk. */
-    double *in[MATRICES], *dout[MATRICES], *shrunk[MATRICES], *dshrunk[MATRICES];
+    double *gradients; /* of the longest batch, laid out as the parameters are */
 };
 
 static size_t floats_of_adapter(const swiglu_config *config) {
@@ -50,101 +51,79 @@ static swiglu_adapter adapter_at(const struct model *model, size_t copy, int mat
     return (swiglu_adapter){own.a, own.b, RANK, adapter_scale};
 }
 
-/* to[DISTINCT_TOKENS, columns] += scale * from * matrix */
-static void add_back_product(const swiglu_matrix *matrix, size_t rows, size_t columns, double scale,
-                             const double *from, double *to) {
-    float *weights = allocate(columns, sizeof *weights);
-    for (size_t row = 0; row < rows; row++) {
-        swiglu_matrix view = matrix_from_row(matrix, row, columns);
-        require(swiglu_decode(&view, 1, columns, weights));
-        for (size_t t = 0; t < DISTINCT_TOKENS; t++) {
-            double factor = scale * from[t * rows + row];
-            for (size_t i = 0; i < columns; i++) to[t * columns + i] += factor * weights[i];
-        }
+/* The rows and columns of one matrix that some hidden units have. */
+struct piece {
+    size_t row, rows, column, columns;
+};
+
+static projection projection_of_piece(const struct model *model, int matrix, struct piece piece) {
+    const struct matrix_stack *w = &model->workload->stacks[matrix];
+    swiglu_matrix view = matrix_from_row(&w->first, piece.row, w->columns);
+    swiglu_type_info type = swiglu_describe_type(view.type);
+    view.data = (const char *)view.data + piece.column / type.block_length * type.block_bytes;
+    if (view.scales) {
+        view.scales += piece.column / view.group_size;
+        view.scales_stride = w->columns / view.group_size;
     }
-    free(weights);
-}
-
-static double *expect_product(const struct model *model, int matrix, struct expectation *e) {
-    const struct matrix_stack *w = &model->workload->stacks[matrix];
+    float *values = temporary(piece.rows * piece.columns * sizeof *values);
+    require(swiglu_decode(&view, piece.rows, piece.columns, values));
     swiglu_adapter adapter = adapter_at(model, 0, matrix);
-    e->shrunk[matrix] =
-        reference_product(&(swiglu_matrix){.data = adapter.a, .scale = adapter.scale}, RANK,
-                          w->columns, DISTINCT_TOKENS, e->in[matrix]);
-    double *out = reference_product(&w->first, w->rows, w->columns, DISTINCT_TOKENS, e->in[matrix]);
-    double *share = reference_product(&(swiglu_matrix){.data = adapter.b}, w->rows, RANK,
-                                      DISTINCT_TOKENS, e->shrunk[matrix]);
-    for (size_t i = 0; i < DISTINCT_TOKENS * w->rows; i++) out[i] += share[i];
-    free(share);
-    return out;
+    return (projection){.weight = table_of(values, piece.rows, piece.columns, 0),
+                        .a = table_of(adapter.a + piece.column, RANK, piece.columns, w->columns),
+                        .b = table_of(adapter.b + piece.row * RANK, piece.rows, RANK, 0),
+                        .adapter_scale = adapter.scale,
+                        .frozen = true};
 }
 
-static void expect_way_back(const struct model *model, int matrix, struct expectation *e,
-                            double *din) {
-    const struct matrix_stack *w = &model->workload->stacks[matrix];
-    swiglu_adapter adapter = adapter_at(model, 0, matrix);
-    double *dshrunk = e->dshrunk[matrix] =
-        allocate((size_t)DISTINCT_TOKENS * RANK, sizeof *dshrunk);
-    add_back_product(&(swiglu_matrix){.data = adapter.b}, w->rows, RANK, adapter.scale,
-                     e->dout[matrix], dshrunk);
-    add_back_product(&(swiglu_matrix){.data = adapter.a}, RANK, w->columns, 1, dshrunk, din);
-    add_back_product(&w->first, w->rows, w->columns, 1, e->dout[matrix], din);
-}
-
-static struct expectation expectation_of(const struct model *model) {
+/* Adds the share of some hidden units to y, dx and the gradients. */
+static void expect_part(const struct model *model, size_t first, size_t units, size_t tokens,
+                        const struct expectation *e) {
     const swiglu_config *config = &model->workload->config;
-    const swiglu_activation *act = &config->activation;
-    size_t narrow = DISTINCT_TOKENS * config->d_model, wide = DISTINCT_TOKENS * config->d_hidden;
+    size_t d_model = config->d_model;
+    struct piece pieces[MATRICES] = {
+        {first, units, 0, d_model}, {first, units, 0, d_model}, {0, d_model, first, units}};
+    reference_layer layer = {*config, projection_of_piece(model, GATE, pieces[GATE]),
+                             projection_of_piece(model, UP, pieces[UP]),
+                             projection_of_piece(model, DOWN, pieces[DOWN])};
+    forward_pass pass = reference_forward(&layer, table_of(model->x, DISTINCT_TOKENS, d_model, 0));
+    backward_pass back =
+        reference_backward(&layer, &pass, weighed_tokens(model->dy, tokens, d_model));
+    add_table(pass.y, e->y, d_model);
+    add_table(back.dx, e->dx, d_model);
+    projection found[MATRICES] = {back.gate, back.up, back.down};
+    for (int i = 0; i < MATRICES; i++) {
+        size_t columns = model->workload->stacks[i].columns;
+        double *a = e->gradients + (size_t)i * floats_of_adapter(config), *b = a + RANK * columns;
+        add_table(found[i].a, a + pieces[i].column, columns);
+        add_table(found[i].b, b + pieces[i].row * RANK, RANK);
+    }
+    release_temporaries();
+}
+
+/* The layer is the sum of its parts, and the tests' reference has room for one at a time. */
+static struct expectation expectation_of(const struct model *model, size_t tokens) {
+    enum { PART_UNITS = 256 }; /* whole blocks of any type */
+    const swiglu_config *config = &model->workload->config;
+    size_t narrow = DISTINCT_TOKENS * config->d_model;
     struct expectation e = {.plain_y = allocate(narrow, sizeof(double)),
+                            .y = allocate(narrow, sizeof(double)),
                             .dx = allocate(narrow, sizeof(double)),
-                            .in = {widened(narrow, model->x), widened(narrow, model->x),
-                                   allocate(wide, sizeof(double))},
-                            .dout[DOWN] = widened(narrow, model->dy)};
+                            .gradients =
+                                allocate(MATRICES * floats_of_adapter(config), sizeof(double))};
     swiglu_layer_desc desc = workload_layer(model->workload, 0);
     reference_output(config, &desc, DISTINCT_TOKENS, model->x, e.plain_y);
-
-    double *gate = e.dout[GATE] = expect_product(model, GATE, &e);
-    double *up = e.dout[UP] = expect_product(model, UP, &e);
-    for (size_t i = 0; i < wide; i++) e.in[DOWN][i] = reference_hidden(act, gate[i], up[i]);
-    e.y = expect_product(model, DOWN, &e);
-    double *dhidden = allocate(wide, sizeof *dhidden);
-    expect_way_back(model, DOWN, &e, dhidden);
-    for (size_t i = 0; i < wide; i++) {
-        double dgate = dhidden[i] * up[i] * reference_slope(act, gate[i]);
-        up[i] = dhidden[i] * reference_activation(act, gate[i]);
-        gate[i] = dgate;
-    }
-    expect_way_back(model, GATE, &e, e.dx);
-    expect_way_back(model, UP, &e, e.dx);
-    free(dhidden);
+    for (size_t first = 0; first < config->d_hidden; first += PART_UNITS)
+        expect_part(model, first, smaller(PART_UNITS, config->d_hidden - first), tokens, &e);
+    for (size_t i = 0; i < smaller(narrow, tokens * config->d_model); i++)
+        e.dx[i] /= (double)occurrences(i / config->d_model, tokens);
     return e;
 }
 
 static void free_expectation(const struct expectation *e) {
-    for (int i = 0; i < MATRICES; i++) {
-        free(e->in[i]);
-        free(e->dout[i]);
-        free(e->shrunk[i]);
-        free(e->dshrunk[i]);
-    }
     free(e->plain_y);
     free(e->y);
     free(e->dx);
-}
-
-/* Against left' right, over a batch that repeats the distinct tokens. */
-static double gradient_error(const float *actual, size_t tokens, const double *left, size_t rows,
-                             const double *right, size_t columns) {
-    double *expected = allocate(rows * columns, sizeof *expected);
-    for (size_t t = 0; t < DISTINCT_TOKENS; t++) {
-        size_t repeats = (tokens + DISTINCT_TOKENS - 1 - t) / DISTINCT_TOKENS;
-        for (size_t i = 0; i < rows * columns; i++)
-            expected[i] +=
-                (double)repeats * left[t * rows + i / columns] * right[t * columns + i % columns];
-    }
-    double error = relative_error(rows * columns, actual, expected, rows * columns);
-    free(expected);
-    return error;
+    free(e->gradients);
 }
 
 typedef enum task { PLAIN_RUN, ADAPTED_RUN, SAVING_STEP, RECOMPUTING_STEP } task;
@@ -216,10 +195,10 @@ static double error_of_runner(struct runner *r, const struct expectation *e) {
     for (int i = 0; i < MATRICES; i++) {
         const struct matrix_stack *w = &workload->stacks[i];
         swiglu_adapter_grads d = arrays_at(workload, r->grads.gate.a, i);
-        error = larger_error(
-            error, gradient_error(d.a, tokens, e->dshrunk[i], RANK, e->in[i], w->columns));
-        error = larger_error(error,
-                             gradient_error(d.b, tokens, e->dout[i], w->rows, e->shrunk[i], RANK));
+        const double *expected = e->gradients + (d.a - r->grads.gate.a);
+        size_t in_a = RANK * w->columns, in_b = w->rows * RANK;
+        error = larger_error(error, relative_error(in_a, d.a, expected, in_a));
+        error = larger_error(error, relative_error(in_b, d.b, expected + in_a, in_b));
     }
     return error;
 }
@@ -332,7 +311,7 @@ static bool time_type(const struct options *options, const swiglu_config *config
     /* Large enough that a wrong adapter would show beside rounded activations. */
     fill_random(floats, model.parameters, 0.3f / powf((float)config->d_hidden, 0.25f), 6);
     replicate(model.parameters, floats * sizeof(float), workload.copies);
-    struct expectation e = expectation_of(&model);
+    struct expectation e = expectation_of(&model, list_max(&tokens));
 
     bool right = true;
     for (enum arithmetic arithmetic = IN_F32; arithmetic < ARITHMETICS; arithmetic++) {

@@ -4,9 +4,8 @@
 
 #include "reference.h"
 #include "support.h"
-#include "support/reference.h"
 #include "support/temporary.h"
-#include "synthetic.h"
+#include "training/tables.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -49,10 +48,8 @@ static double *expected_rows(const struct step *step) {
         layer.gate.frozen = layer.up.frozen = layer.down.frozen = true;
         forward_pass pass = reference_forward(&layer, distinct_rows(step, problem->x));
         table dx = reference_backward(&layer, &pass, distinct_rows(step, problem->dy)).dx;
-        for (size_t i = 0; i < n; i++) {
-            sums[i] += pass.y.at[i].value;
-            sums[n + i] += dx.at[i].value;
-        }
+        add_table(pass.y, sums, problem->d_model);
+        add_table(dx, sums + n, problem->d_model);
         release_temporaries();
     }
     return sums;
@@ -73,14 +70,7 @@ static double weight_gradients_error(const struct step *step) {
     size_t d_hidden = step->config.d_hidden, count = smaller(PART_UNITS, d_hidden);
     size_t spacing = d_hidden / count;
     struct part part = {d_hidden - 1 - (count - 1) * spacing, count, spacing};
-
-    /* Each distinct token counts as often as it occurs. */
-    table dy = distinct_rows(step, problem->dy);
-    for (size_t i = 0; i < dy.rows * dy.columns; i++) {
-        size_t occurrences =
-            (step->batch.tokens + DISTINCT_TOKENS - 1 - i / dy.columns) / DISTINCT_TOKENS;
-        dy.at[i].value *= (double)occurrences;
-    }
+    table dy = weighed_tokens(problem->dy, step->batch.tokens, problem->d_model);
     reference_layer layer = layer_of_part(step, problem->weights, part);
     forward_pass pass = reference_forward(&layer, distinct_rows(step, problem->x));
     backward_pass expected = reference_backward(&layer, &pass, dy);

@@ -1,6 +1,7 @@
 #include "estimate.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "guard.h"
@@ -56,8 +57,14 @@ estimate dot(const estimate *a, const estimate *b, size_t n) {
     return (estimate){sum, inherited + (double)(n + 4) * square(ROUNDOFF) * (squares + sum * sum)};
 }
 
+static void require_equal_widths(table a, table b) {
+    if (a.columns == b.columns) return;
+    fprintf(stderr, "the reference was given widths of %zu and %zu\n", a.columns, b.columns);
+    exit(1);
+}
+
 table product(table a, table b) {
-    if (a.columns != b.columns) abort();
+    require_equal_widths(a, b);
     const table result = new_table(a.rows, b.rows);
     for (size_t r = 0; r < a.rows; r++)
         for (size_t c = 0; c < b.rows; c++)
@@ -72,7 +79,7 @@ table column_sums(table a) {
 }
 
 static table combined(estimate (*f)(estimate, estimate), table a, table b) {
-    if (a.columns != b.columns) abort();
+    require_equal_widths(a, b);
     const table result = new_table(a.rows, a.columns);
     for (size_t i = 0; i < a.rows * a.columns; i++)
         result.at[i] = f(a.at[i], b.at[b.rows == 1 ? i % b.columns : i]);
