@@ -1,5 +1,6 @@
 /* The team that OpenMP is asked for, and the manual's recipes for a caller in a parallel region. */
 #include <omp.h>
+#include <stdatomic.h>
 #include <time.h>
 
 #include "base/pool.h"
