@@ -82,6 +82,7 @@ END_VECTORISED_LOOPS
 #include "train/products.c"
 
 #include "targets/native.c"
+#include "targets/tuning.c"
 
 /* Last, as windows.h takes many names. */
 #include "base/os_windows.c"

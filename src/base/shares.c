@@ -21,15 +21,16 @@ typedef struct sharing {
 
 static uint64_t range_as_word(item_range range) { return range.begin | (uint64_t)range.end << 32; }
 
-/* Removes a piece or an item from one end of what is left, and gives it. */
-static item_range split_off(item_range *left, size_t piece_items, bool from_back) {
+/* Removes some of one piece from one end of what is left, and gives it. */
+static item_range split_off(const sharing *all, item_range *left, bool from_back) {
     if (left->begin == left->end) return *left;
-    const size_t unit = left->end - left->begin > piece_items ? piece_items : 1;
+    const size_t count = left->end - left->begin, piece = all->piece_items;
+    const size_t most = count > piece || all->tasks == 1 ? count : pieces(count, 2);
     item_range taken = *left;
     if (from_back)
-        left->end = taken.begin = (left->end - 1) / unit * unit;
+        left->end = taken.begin = max_size((left->end - 1) / piece * piece, left->end - most);
     else
-        left->begin = taken.end = (left->begin / unit + 1) * unit;
+        left->begin = taken.end = min_size((left->begin / piece + 1) * piece, left->begin + most);
     return taken;
 }
 
@@ -37,10 +38,10 @@ static void empty_home(sharing *all, size_t task, home_range *home, bool from_ba
     for (uint64_t seen = atomic_load_explicit(&home->left, memory_order_relaxed);;) {
         item_range left = {(uint32_t)seen, (size_t)(seen >> 32)};
         if (left.begin == left.end) return;
-        const item_range now = split_off(&left, all->piece_items, from_back);
+        const item_range now = split_off(all, &left, from_back);
         if (!atomic_compare_exchange_weak(&home->left, &seen, range_as_word(left))) continue;
         seen = range_as_word(left);
-        all->fn(all->arg, task, now, split_off(&left, all->piece_items, from_back));
+        all->fn(all->arg, task, now, split_off(all, &left, from_back));
     }
 }
 

@@ -12,8 +12,8 @@
 typedef struct work_list {
     size_t items; /* fewer than 2^32 */
     size_t most_tasks;
-    /* Optional. Each so many items make a piece, which is cheaper to do at once. A range's last
-     * piece is still shared out item by item, so that the tasks finish together. */
+    /* Optional. Each so many items make a piece, which is cheaper to do at once. Towards a range's
+     * end, a task takes only half of what is left, so that the tasks finish together. */
     size_t piece_items;
 } work_list;
 

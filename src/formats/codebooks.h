@@ -21,6 +21,11 @@ CODEBOOK_DECLARATION const uint32_t swiglu_iq1_s_book[2048]; /* IQ1_M's too */
 CODEBOOK_DECLARATION const uint32_t swiglu_iq2_xxs_book[256], swiglu_iq2_xs_book[512],
     swiglu_iq2_s_book[1024];
 CODEBOOK_DECLARATION const uint32_t swiglu_iq3_xxs_book[256], swiglu_iq3_s_book[512];
+/* The smaller books again, in two planes of a byte for each entry. They share out its levels in
+ * order, with two bits each for IQ2 and in four for IQ3. */
+CODEBOOK_DECLARATION const uint8_t swiglu_iq2_xxs_planes[512], swiglu_iq2_xs_planes[1024],
+    swiglu_iq2_s_planes[2048];
+CODEBOOK_DECLARATION const uint8_t swiglu_iq3_xxs_planes[512], swiglu_iq3_s_planes[1024];
 #ifdef __ELF__
 #pragma GCC visibility pop
 #endif

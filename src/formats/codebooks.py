@@ -7,6 +7,7 @@ from pathlib import Path
 
 import gguf
 import numpy as np
+from numpy.typing import NDArray
 
 HEAD = """\
 /* The codebooks of GGUF's IQ types. Their values are facts of those formats, which are the work of
@@ -27,7 +28,7 @@ BOOKS = {  # entries, and weights in each
 }
 
 
-def entries_of(name: str, count: int, width: int) -> list[int]:
+def levels_of(name: str, count: int, width: int) -> NDArray[np.intp]:
     kind = gguf.GGMLQuantizationType[name]
     blocks = np.zeros((count, gguf.GGML_QUANT_SIZES[kind][1]), np.uint8)
     blocks[:, 1] = 0x3C  # a scale of 1, in f16
@@ -35,16 +36,28 @@ def entries_of(name: str, count: int, width: int) -> list[int]:
     if count > 256:
         blocks[:, HIGH_BYTE[name]] = np.arange(count) >> 8
     values = gguf.quants.dequantize(blocks, kind)[:, :width]
-    levels = np.searchsorted(np.unique(values), values)
+    return np.searchsorted(np.unique(values), values)
+
+
+def book_text(name: str, levels: NDArray[np.intp]) -> str:
+    count, width = levels.shape
     shifts = np.array([8 * (i % 4) + 4 * (i // 4) for i in range(width)])
-    return [int(entry) for entry in (levels << shifts).sum(axis=1)]
+    entries = ", ".join(f"0x{entry:08x}" for entry in (levels << shifts).sum(axis=1))
+    return f"\nCODEBOOK const uint32_t swiglu_{name}_book[{count}] = {{{entries}}};\n"
+
+
+def planes_text(name: str, levels: NDArray[np.intp]) -> str:
+    count, width = levels.shape
+    planes = (levels.reshape(count, 2, -1) << np.arange(0, 8, 16 // width)).sum(axis=2).T
+    entries = ", ".join(str(byte) for byte in planes.flat)
+    head = f"CODEBOOK _Alignas(64) const uint8_t swiglu_{name}_planes[{2 * count}]"
+    return f"\n{head} = {{{entries}}};\n"
 
 
 def main() -> None:
-    text = HEAD
-    for name, (count, width) in BOOKS.items():
-        entries = ", ".join(f"0x{entry:08x}" for entry in entries_of(name, count, width))
-        text += f"\nCODEBOOK const uint32_t swiglu_{name.lower()}_book[{count}] = {{{entries}}};\n"
+    books = {name.lower(): levels_of(name, *shape) for name, shape in BOOKS.items()}
+    text = HEAD + "".join(book_text(*book) for book in books.items())
+    text += "".join(planes_text(*book) for book in books.items() if book[0] != "iq1_s")
     Path(__file__).with_name("codebooks.c").write_text(text)
 
 

@@ -10,10 +10,11 @@
 /* clang-format off */
 #define FLOAT_TYPES(X) X(F32) X(F16) X(BF16) X(F8_E4M3)
 #define ONE_PART_TYPES(X) X(Q8_0) X(I8_GROUPED) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(IQ4_NL) X(MXFP4)
+#define SMALL_CODEBOOK_TYPES(X) X(IQ2_XXS) X(IQ2_XS) X(IQ2_S) X(IQ3_XXS) X(IQ3_S)
 #define QUANTISED_TYPES(X)                                                                         \
     ONE_PART_TYPES(X) X(IQ4_XS) X(NVFP4)                                                           \
     X(Q2_K) X(Q3_K) X(Q4_K) X(Q5_K) X(Q6_K)                                                        \
-    X(IQ1_S) X(IQ1_M) X(IQ2_XXS) X(IQ2_XS) X(IQ2_S) X(IQ3_XXS) X(IQ3_S)                            \
+    X(IQ1_S) X(IQ1_M) SMALL_CODEBOOK_TYPES(X)                                                      \
     X(TQ1_0) X(TQ2_0) X(Q1_0) X(Q2_0)
 #define ALL_TYPES(X) FLOAT_TYPES(X) QUANTISED_TYPES(X)
 /* clang-format on */
@@ -120,6 +121,15 @@ const format *swiglu_find_format(swiglu_type type);
 static inline format format_of(swiglu_type type) { return *swiglu_find_format(type); }
 
 static inline bool is_quantised(const format *f) { return f->scale_length != 0; }
+
+/* Of at most 1,024 entries. */
+static inline bool has_small_codebook(const format *f) {
+    return f->index >= INDEX_IQ2_XXS && f->index <= INDEX_IQ3_S;
+}
+
+static inline bool has_codebook(const format *f) {
+    return has_small_codebook(f) || f->index == INDEX_IQ1_S || f->index == INDEX_IQ1_M;
+}
 
 /* Block lengths are powers of two, so a shift divides. */
 static inline size_t blocks_in(const format *f, size_t columns) {

@@ -29,8 +29,10 @@ static inline operand operand_of(const swiglu_matrix *view, size_t rows, size_t 
 /* The kernels that multiply a matrix by its kind of input. */
 static inline const products *products_for(const operand *matrix) {
     const isa *level = swiglu_active_isa();
-    if (matrix->input == INT8_INPUT) return &level->int8->types[matrix->format.index];
-    return matrix->input == BF16_INPUT ? level->bf16 : &kernels_for(&matrix->format)->by_f32;
+    if (matrix->input == BF16_INPUT) return level->bf16;
+    if (matrix->input != INT8_INPUT) return &kernels_for(&matrix->format)->by_f32;
+    const codebook_kernels *faster = codebook_kernels_for(&matrix->format);
+    return faster ? &faster->by_int8 : &level->int8->types[matrix->format.index];
 }
 
 static inline size_t packed_bytes(const operand *matrix) {

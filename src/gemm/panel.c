@@ -22,7 +22,8 @@ static slice_product start_product(const panel_product *p, panel_scratch *scratc
 }
 
 /* The layout gives each slice in turn. */
-static void multiply_slices(product_plan plan, const panel_product *p, panel_scratch *scratch) {
+static void multiply_slices(product_plan plan, const panel_product *p, slice_product slice,
+                            panel_scratch *scratch) {
     const operand *matrix = p->weights.matrix;
     multiply_fn *const multiply = products_for(matrix)->of[plan.kernel];
     panel_walk walk = {.product = p,
@@ -30,9 +31,6 @@ static void multiply_slices(product_plan plan, const panel_product *p, panel_scr
                        .work_per_weight = work_per_weight(plan.kernel, matrix, p->tokens),
                        .scratch = scratch,
                        .ahead = NO_PREFETCHES};
-    slice_product slice = start_product(p, scratch);
-    for (size_t token = 0; matrix->input == INT8_INPUT && token < p->tokens; token++)
-        memset(p->sums + token * PANEL, 0, slice.weights.strips * STRIP * sizeof(float));
     for (size_t offset = 0;;) {
         slice.weights.depth = round_up(min_size(SLICE, p->weights.depth - offset), 2);
         layout_of(matrix)->read_slice(&walk, offset, &slice.weights);
@@ -43,12 +41,28 @@ static void multiply_slices(product_plan plan, const panel_product *p, panel_scr
     }
 }
 
-static void multiply_rows(product_plan plan, const panel_product *p, panel_scratch *scratch) {
+/* Up to the plan's height of rows. Some kernels take their whole depth at once. */
+static void multiply_side_by_side(product_plan plan, const panel_product *p,
+                                  panel_scratch *scratch) {
     const panel *now = &p->weights;
+    const operand *matrix = now->matrix;
+    const kernel_source source = swiglu_kernels[plan.kernel].source;
     slice_product whole = start_product(p, scratch);
-    whole.rows = swiglu_source_at(now->matrix, now->row, now->column, now->depth);
-    whole.row_count = now->rows;
-    products_for(now->matrix)->of[plan.kernel](&whole, &NO_PREFETCHES);
+    for (size_t token = 0; matrix->input == INT8_INPUT && token < p->tokens; token++)
+        memset(p->sums + token * PANEL, 0, whole.weights.strips * STRIP * sizeof(float));
+    if (source == FROM_ROWS) {
+        whole.rows = swiglu_source_at(matrix, now->row, now->column, now->depth);
+        whole.row_count = now->rows;
+    } else if (source == FROM_LONG_STRIPS && matrix->packed) {
+        whole.weights.data = packed_strip(now, 0);
+        whole.weights.stride = matrix->view.row_stride_bytes;
+        whole.weights.depth = now->depth;
+    } else {
+        multiply_slices(plan, p, whole, scratch);
+        return;
+    }
+    whole.lead = plan.lead;
+    products_for(matrix)->of[plan.kernel](&whole, &NO_PREFETCHES);
 }
 
 /* The first rows of a panel, from `skipped` on. */
@@ -68,10 +82,7 @@ void swiglu_multiply_by_plan(product_plan plan, const panel_product *product,
         step.next = is_last ? rows_of_panel(product->next, 0, plan.height)
                             : rows_of_panel(*all, done + plan.height, plan.height);
         step.sums = product->sums + done;
-        if (swiglu_kernels[plan.kernel].source == FROM_ROWS)
-            multiply_rows(plan, &step, scratch);
-        else
-            multiply_slices(plan, &step, scratch);
+        multiply_side_by_side(plan, &step, scratch);
     }
 }
 

@@ -8,8 +8,11 @@ const kernel_entry swiglu_kernels[KERNEL_COUNT] = {
     [FLOAT_TILES] = {"float tiles", FROM_STRIPS, .strips = 1},
     [DECODED_TILES] = {"decoded tiles", FROM_STRIPS, .strips = 1},
     [WIDENED_TILES] = {"widened tiles", FROM_STRIPS, .strips = 1},
+    [INT8_ROWS] = {"int8 rows", FROM_ROWS, .strips = 1, .tokens = ROW_TOKENS,
+                   .inputs = MOST_ROW_INPUTS, .least_depth = SLICE},
+    [INT8_ONE_TOKEN] = {"int8 one token", FROM_LONG_STRIPS, .strips = 1, .tokens = 1},
+    [INT8_DIRECT] = {"int8 direct", FROM_LONG_STRIPS, .strips = 1},
     [INT8_HELD] = {"int8 held", FROM_STRIPS, .strips = 2},
-    [INT8_DIRECT] = {"int8 direct", FROM_STRIPS, .strips = 1},
     [INT8_MATRICES] = {"int8 matrices", FROM_STRIPS, .strips = 1},
     [INT8_TILES] = {"int8 tiles", FROM_STRIPS, .strips = 1},
 };
@@ -19,9 +22,11 @@ bool swiglu_kernel_takes(kernel_id kernel, const panel_product *p) {
     const operand *matrix = p->weights.matrix;
     if (!products_for(matrix)->of[kernel]) return false;
     if (entry->tokens && p->in.tokens > entry->tokens) return false;
+    if (entry->inputs && p->weights.depth > entry->inputs / p->in.tokens) return false;
+    if (p->weights.depth < entry->least_depth) return false;
     if (pieces(p->weights.rows, STRIP) % entry->strips) return false;
     if (entry->source == FROM_COMPRESSED_STRIPS) return matrix->compressed;
-    return entry->source == FROM_STRIPS ||
+    return entry->source != FROM_ROWS ||
            (!matrix->packed && !matrix->view.transposed && !p->needs_packed_bits);
 }
 
@@ -30,14 +35,16 @@ static size_t most_tokens_for(kernel_id kernel, const operand *matrix, const tun
     const format *f = &matrix->format;
     const size_t *most = row->most_tokens;
     switch (kernel) {
-    case FLOAT_ROWS: return most[FLOAT_ROW_TOKENS];
-    case COMPRESSED_TILES: return most[COMPRESSED_TOKENS];
-    case FLOAT_TILES: return most[f->block_bytes == 1 ? FLOAT_8_TOKENS : FLOAT_16_TOKENS];
-    case DECODED_TILES: return most[DECODED_TOKENS];
-    case INT8_HELD: return most[HELD_TOKENS];
+    case FLOAT_ROWS:
+    case INT8_ROWS: return most[ROW_LIMIT];
+    case COMPRESSED_TILES: return most[COMPRESSED_LIMIT];
+    case FLOAT_TILES: return most[f->block_bytes == 1 ? FLOAT_8_LIMIT : FLOAT_16_LIMIT];
+    case DECODED_TILES: return most[DECODED_LIMIT];
+    case INT8_ONE_TOKEN: return true;
     case INT8_DIRECT:
-        return most[swiglu_active_isa()->int8->has_wide_codes(f) ? DIRECT_WIDE_TOKENS
-                                                                 : DIRECT_TOKENS];
+        return most[swiglu_active_isa()->int8->has_wide_codes(f) ? DIRECT_WIDE_LIMIT
+                                                                 : DIRECT_LIMIT];
+    case INT8_HELD: return most[HELD_LIMIT];
     default: return SIZE_MAX;
     }
 }
@@ -56,28 +63,37 @@ static kernel_id choose_kernel(const panel_product *p, const tuning *row) {
     return chosen;
 }
 
-static size_t choose_height(const panel_product *p, const tuning *row) {
-    const operand *matrix = p->weights.matrix;
-    const bool by_strips = !matrix->packed && matrix->input == INT8_INPUT &&
-                           p->tokens <= row->most_tokens[BORROWED_STRIP_TOKENS];
-    return by_strips ? STRIP : PANEL;
+static product_plan plan_for_borrowed(kernel_id kernel, const panel_product *p, const tuning *row) {
+    if (kernel == FLOAT_ROWS) return (product_plan){kernel, PANEL, row->float_lead};
+    if (kernel == INT8_ROWS) return (product_plan){kernel, PANEL, row->row_lead};
+    const bool by_strips = swiglu_kernels[kernel].source == FROM_LONG_STRIPS &&
+                           p->tokens <= row->most_tokens[BORROWED_STRIP_LIMIT];
+    const size_t height = by_strips ? STRIP : PANEL;
+    return (product_plan){kernel, height, row->window_bytes / height};
 }
 
-static size_t choose_lead(const panel_product *p, size_t height, const tuning *row) {
+static product_plan plan_for_packed(kernel_id kernel, const panel_product *p, const tuning *row) {
     const operand *matrix = p->weights.matrix;
     const format *f = &matrix->format;
-    if (!matrix->packed) return row->window_bytes / height;
+    const size_t *most = row->most_tokens;
+    const product_plan one_stream = {kernel, STRIP, .lead = 0};
+    if (swiglu_kernels[kernel].source == FROM_LONG_STRIPS) {
+        /* A codebook type's planes are not read in order, so its lead covers a block more. */
+        if (has_codebook(f))
+            return (product_plan){kernel, PANEL, row->strip_lead + STRIP * f->packed_bytes};
+        if (p->tokens <= most[INT8_STREAM_LIMIT]) return one_stream;
+        return (product_plan){kernel, PANEL, row->strip_lead};
+    }
+    /* A strip of narrower floats is one chain of FMAs, which could not keep up with memory. */
+    if (f->type == SWIGLU_F32 && p->tokens <= most[FLOAT_STREAM_LIMIT]) return one_stream;
     const size_t slice = layout_of(matrix)->strip_bytes(f, min_size(SLICE, p->weights.depth));
-    if (matrix->compressed || p->tokens > row->most_tokens[ONE_PASS_TOKENS]) return slice;
-    if (!is_quantised(f)) return min_size(row->float_lead, slice);
-    /* But for one int8 token, a strip's whole slice is decoded at once. */
-    if (p->tokens > 1 || matrix->input != INT8_INPUT) return slice;
-    return min_size(max_size(row->block_lead, strip_bytes(f, f->block_length)), slice);
+    const bool one_pass =
+        !matrix->compressed && !is_quantised(f) && p->tokens <= most[ONE_PASS_LIMIT];
+    return (product_plan){kernel, PANEL, one_pass ? min_size(row->float_lead, slice) : slice};
 }
 
 product_plan swiglu_choose_plan(const panel_product *product, const tuning *row) {
-    const size_t height = choose_height(product, row);
-    panel_product first = *product;
-    first.weights.rows = min_size(first.weights.rows, height);
-    return (product_plan){choose_kernel(&first, row), height, choose_lead(product, height, row)};
+    const kernel_id kernel = choose_kernel(product, row);
+    return product->weights.matrix->packed ? plan_for_packed(kernel, product, row)
+                                           : plan_for_borrowed(kernel, product, row);
 }

@@ -6,18 +6,21 @@
 
 /* What a kernel is handed. */
 typedef enum kernel_source {
-    FROM_STRIPS,            /* a slice of packed strips, which every layout can give */
+    FROM_STRIPS,      /* a slice of packed strips, which every layout can give */
+    FROM_LONG_STRIPS, /* the same, or packed strips over their whole depth, which it prefetches */
     FROM_COMPRESSED_STRIPS, /* a slice of compressed strips, as they lie */
     FROM_ROWS               /* the caller's rows, as they lie. It adds up in an order of its own */
 } kernel_source;
 
 /* What a kernel can take. The instruction set must also have it for the weights' type and the kind
- * of input, and `tokens` only counts where it is set. */
+ * of input. A limit of 0 is none. */
 typedef struct kernel_entry {
     const char *name;
     kernel_source source;
     size_t strips; /* the panel's must be a multiple of these */
     size_t tokens; /* the most in the whole input */
+    size_t inputs; /* the most tokens times columns */
+    size_t least_depth;
 } kernel_entry;
 
 extern const kernel_entry swiglu_kernels[KERNEL_COUNT];

@@ -1,9 +1,9 @@
-/* What a task does with each item of a round: one panel's products, and where their sums go. */
+/* What a task does with each item of a round: its panels' products, and where their sums go. */
 #include "infer/schedule.h"
 
 typedef struct task_scratch {
     panel_scratch *panel;
-    float *sums, *other_sums; /* each [tokens][PANEL] */
+    float *sums, *other_sums; /* each [panels][tokens][PANEL] */
 } task_scratch;
 
 static task_scratch scratch_of_task(const token_tile *t, size_t task) {
@@ -13,9 +13,19 @@ static task_scratch scratch_of_task(const token_tile *t, size_t task) {
     return (task_scratch){first, sums, sums + t->memory.tokens * PANEL + gap};
 }
 
+/* The item's one panel that starts `done` rows into it. */
+static round_item one_panel_of(const round_item *item, size_t done) {
+    round_item own = *item;
+    own.row += done;
+    own.rows = min_size(PANEL, item->rows - done);
+    return own;
+}
+
+/* The first panel of an item, which may be null. */
 static panel panel_of_item(const token_tile *t, const round_item *item, role which) {
     if (!item) return (panel){0};
-    return whole_rows(&t->jobs[item->job].layer->matrices[which], item->row, item->rows);
+    return whole_rows(&t->jobs[item->job].layer->matrices[which], item->row,
+                      min_size(PANEL, item->rows));
 }
 
 static expansion_rows next_expansion(const token_tile *t, const panel *next) {
@@ -26,8 +36,8 @@ static expansion_rows next_expansion(const token_tile *t, const panel *next) {
 
 /* sums = scale * (the item's panel times its tokens) + the adapter's share + bias. Every product
  * goes through here. */
-static void project_item(const token_tile *t, const round_item *item, role which, panel next,
-                         float *sums, panel_scratch *space) {
+static void project_panel(const token_tile *t, const round_item *item, role which, panel next,
+                          float *sums, panel_scratch *space) {
     const panel weights = panel_of_item(t, item, which);
     swiglu_multiply_panel(&(panel_product){.weights = weights,
                                            .next = next,
@@ -53,20 +63,43 @@ static void project_item(const token_tile *t, const round_item *item, role which
                                  true);
 }
 
+static void project_item(const token_tile *t, const round_item *item, role which, panel next,
+                         float *sums, panel_scratch *space) {
+    for (size_t done = 0; done < item->rows; done += PANEL) {
+        const round_item own = one_panel_of(item, done);
+        const bool is_last = done + PANEL >= item->rows;
+        const round_item after = one_panel_of(item, is_last ? done : done + PANEL);
+        project_panel(t, &own, which, is_last ? next : panel_of_item(t, &after, which),
+                      sums + done * item->tokens, space);
+    }
+}
+
+/* to[token][row] (+)= scale * the item's sums. */
+static void copy_item(const round_item *item, const float *sums, float *to, size_t stride,
+                      float scale, bool add) {
+    for (size_t done = 0; done < item->rows; done += PANEL) {
+        const row_copy rows = {item->tokens,
+                               one_panel_of(item, done).rows,
+                               sums + done * item->tokens,
+                               PANEL,
+                               to + done,
+                               stride};
+        active_kernels()->scale_rows(&rows, scale, add);
+    }
+}
+
 static void write_item(const token_tile *t, const round_item *item, const float *sums) {
     const output_rows *out = &t->outputs[item->job];
     float *y = out->y + (t->first + item->token) * out->stride + item->row;
-    active_kernels()->scale_rows(&(row_copy){item->tokens, item->rows, sums, PANEL, y, out->stride},
-                                 t->scale, t->accumulate);
+    copy_item(item, sums, y, out->stride, t->scale, t->accumulate);
 }
 
 static void keep_projection(const token_tile *t, const round_item *item, size_t column,
                             const float *sums) {
     if (!t->projections) return;
     const size_t width = projections_width(t->jobs->layer);
-    float *to = t->projections + item->token * width + column + item->row;
-    active_kernels()->scale_rows(&(row_copy){item->tokens, item->rows, sums, PANEL, to, width}, 1,
-                                 false);
+    copy_item(item, sums, t->projections + item->token * width + column + item->row, width, 1,
+              false);
 }
 
 /* Leaves the gate values in the task's sums and the up values in its other sums. A plain layer's up
@@ -93,7 +126,7 @@ static void hidden_item(const token_tile *t, size_t task, const round_item *now,
     const swiglu_layer *layer = work->layer;
     projections_item(t, task, now, next);
     active_kernels()->gate(&layer->act,
-                           &(gate_span){.n = now->tokens * PANEL,
+                           &(gate_span){.n = now->tokens * round_up(now->rows, PANEL),
                                         .gate = space.sums,
                                         .up = has_matrix(layer, GATE) ? space.other_sums : NULL,
                                         .hidden = space.sums});
@@ -101,9 +134,13 @@ static void hidden_item(const token_tile *t, size_t task, const round_item *now,
         write_item(t, now, space.sums);
         return;
     }
-    const row_copy hidden = {now->tokens, now->rows, space.sums, PANEL, NULL, 0};
-    put_input(&layer->matrices[DOWN], work->inputs[DOWN], now->token, now->row, hidden);
-    put_adapter_input(t, DOWN, now->token, now->row, hidden);
+    for (size_t done = 0; done < now->rows; done += PANEL) {
+        const round_item own = one_panel_of(now, done);
+        const row_copy hidden = {own.tokens, own.rows, space.sums + done * own.tokens,
+                                 PANEL,      NULL,     0};
+        put_input(&layer->matrices[DOWN], work->inputs[DOWN], own.token, own.row, hidden);
+        put_adapter_input(t, DOWN, own.token, own.row, hidden);
+    }
 }
 
 static void output_item(const token_tile *t, size_t task, const round_item *now,
@@ -113,11 +150,11 @@ static void output_item(const token_tile *t, size_t task, const round_item *now,
     write_item(t, now, space.sums);
 }
 
-/* One task takes a panel of outputs through every expert, so the sum's order is fixed. */
+/* One task takes its outputs through every expert, so the sum's order is fixed. */
 static void mixed_output_item(const token_tile *t, size_t task, const round_item *now,
                               const round_item *next) {
     const task_scratch space = scratch_of_task(t, task);
-    memset(space.other_sums, 0, t->tokens * PANEL * sizeof(float));
+    memset(space.other_sums, 0, t->tokens * round_up(now->rows, PANEL) * sizeof(float));
     for (size_t i = 0; i < t->job_count; i++) {
         const layer_job *work = &t->jobs[i];
         const round_item own = {i, now->row, now->rows, 0, work->tokens};
@@ -126,10 +163,13 @@ static void mixed_output_item(const token_tile *t, size_t task, const round_item
                      panel_of_item(t, i + 1 < t->job_count ? &following : next, DOWN), space.sums,
                      space.panel);
         for (size_t token = 0; token < work->tokens; token++) {
-            float *total = space.other_sums + (size_t)work->places[token] * PANEL;
-            active_kernels()->scale_rows(
-                &(row_copy){1, now->rows, space.sums + token * PANEL, 0, total, 0},
-                work->weights[token], true);
+            const row_copy panels = {pieces(now->rows, PANEL),
+                                     min_size(now->rows, PANEL),
+                                     space.sums + token * PANEL,
+                                     work->tokens * PANEL,
+                                     space.other_sums + (size_t)work->places[token] * PANEL,
+                                     t->tokens * PANEL};
+            active_kernels()->scale_rows(&panels, work->weights[token], true);
         }
     }
     write_item(t, now, space.other_sums);

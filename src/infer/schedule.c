@@ -7,7 +7,9 @@ enum {
     /* This many tokens pay for reading a panel again. */
     FEWEST_TOKENS_IN_CUT = 32,
     /* Tasks finish together if no late item is more than this part of a task's share. */
-    CUTS_OF_A_SHARE = 4
+    CUTS_OF_A_SHARE = 4,
+    /* A layer with more tokens is limited by arithmetic, and keeps its sums in the L1 cache. */
+    TALL_LAYER_TOKENS = 4
 };
 
 /* A piece is a panel for all of its job's tokens, or for a range of a crowded expert's. Each piece
@@ -18,6 +20,7 @@ typedef struct round_plan {
     item_fn *fn;
     size_t height; /* of a panel */
     size_t piece_count, cuts;
+    bool is_tall; /* nothing is cut by tokens, and neighbouring panels are taken together */
 } round_plan;
 
 static bool adds_experts(const round_plan *plan) { return plan->t->mixes && plan->which == DOWN; }
@@ -98,9 +101,11 @@ static void narrow_to_cuts(round_item *item, size_t first_cut, size_t count, siz
     item->tokens = item->tokens * (first_cut + count) / cuts - first;
 }
 
-static round_item item_at(const round_plan *plan, item_range range) {
+/* Gives the first item of a range, and removes it. A tall item ends where its job does. */
+static round_item take_item(const round_plan *plan, item_range *range) {
     const token_tile *t = plan->t;
-    size_t piece = range.begin / plan->cuts;
+    size_t piece = range->begin / plan->cuts;
+    const size_t count = range->end - range->begin;
     round_item item = {.row = piece * plan->height, .tokens = t->tokens};
     size_t rows = adds_experts(plan) ? t->outputs->width : 0;
     if (!adds_experts(plan)) {
@@ -115,17 +120,21 @@ static round_item item_at(const round_plan *plan, item_range range) {
             narrow_to_cuts(&item, piece % work->token_ranges, 1, work->token_ranges);
         }
     }
-    item.rows = min_size(plan->height, rows - item.row);
-    if (plan->cuts > 1)
-        narrow_to_cuts(&item, range.begin % plan->cuts, range.end - range.begin, plan->cuts);
+    item.rows = min_size(plan->is_tall ? count * PANEL : plan->height, rows - item.row);
+    if (plan->cuts > 1) narrow_to_cuts(&item, range->begin % plan->cuts, count, plan->cuts);
+    range->begin += plan->is_tall ? pieces(item.rows, PANEL) : count;
     return item;
 }
 
 static void do_round_share(void *arg, size_t task, item_range now, item_range next) {
     const round_plan *plan = arg;
-    const bool has_next = next.begin < next.end;
-    const round_item item = item_at(plan, now), ahead = has_next ? item_at(plan, next) : item;
-    plan->fn(plan->t, task, &item, has_next ? &ahead : NULL);
+    while (now.begin < now.end) {
+        const round_item item = take_item(plan, &now);
+        item_range later = now.begin < now.end ? now : next;
+        const bool has_next = later.begin < later.end;
+        const round_item ahead = has_next ? take_item(plan, &later) : item;
+        plan->fn(plan->t, task, &item, has_next ? &ahead : NULL);
+    }
 }
 
 void swiglu_run_round(const token_tile *t, role which, item_fn *fn) {
@@ -133,6 +142,11 @@ void swiglu_run_round(const token_tile *t, role which, item_fn *fn) {
     round_plan plan = {.t = t, .which = which, .fn = fn, .height = PANEL};
     /* Low panels read the input more often, so they are for when threads would be idle. */
     while (!plan_items(&plan, threads) && plan.height > lowest_height(t, which)) plan.height /= 2;
-    const work_list work = {plan.piece_count * plan.cuts, threads, .piece_items = plan.cuts};
+    plan.is_tall =
+        plan.height == PANEL &&
+        (t->mixes ? t->tokens < 2 * FEWEST_TOKENS_IN_CUT : t->tokens <= TALL_LAYER_TOKENS);
+    const size_t panels = min_size(MOST_ITEM_PANELS, t->memory.tokens / t->tokens);
+    const work_list work = {plan.piece_count * plan.cuts, threads,
+                            .piece_items = plan.is_tall ? panels : plan.cuts};
     swiglu_share_out(&t->workers, work, do_round_share, &plan);
 }

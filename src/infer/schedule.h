@@ -6,7 +6,8 @@
 #include "infer/tile.h"
 
 /* Some rows of one job's matrix, for some of that job's tokens. Where experts are added up, it is
- * those rows of every job, for all of the tile's tokens, and `job` is 0. */
+ * those rows of every job, for all of the tile's tokens, and `job` is 0. The rows may be
+ * several panels, if the sums of all of them fit a task's memory. */
 typedef struct round_item {
     size_t job;
     size_t row, rows;

@@ -28,7 +28,7 @@ static inline bool multiplies_by(const layer_job *work, role which) {
 typedef struct task_memory {
     uint8_t *start;
     size_t stride;
-    size_t tokens;
+    size_t tokens; /* for which each array of sums has a panel's room */
 } task_memory;
 
 /* A result for the whole batch. */
@@ -72,9 +72,14 @@ static inline void put_adapter_input(const token_tile *t, role which, size_t tok
     put_input(&adapter->a, adapter->in, token, column, rows);
 }
 
+/* With few tokens, memory limits a product, and reads fastest in long stretches. An item then has
+ * up to so many panels, as far as their sums fit the room of so many tokens. */
+enum { MOST_ITEM_PANELS = 16, TALL_ITEM_TOKENS = 256 };
+
 /* Each task has a panel_scratch, and then two arrays of [tokens][PANEL] sums. An ARENA_GAP follows
  * each of the three. */
 static inline task_memory take_task_memory(arena *space, size_t tokens, const team *workers) {
+    tokens = max_size(tokens, min_size(tokens * MOST_ITEM_PANELS, TALL_ITEM_TOKENS));
     const size_t sums = tokens * PANEL * sizeof(float);
     const size_t stride = sizeof(panel_scratch) + 2 * sums + 3 * (size_t)ARENA_GAP;
     arena tasks = {.base = take(space, workers->size * stride)};

@@ -41,12 +41,6 @@ static inline void compressed_tiles_BF16(const slice_product *product, prefetche
         pack_strip(&format_##name, pack_##name, *source, strip, ahead);                            \
     }
 
-#define DECODING_OF(name)                                                                          \
-    static inline void decode_parts_##name(const uint8_t *strip, size_t parts, uint8_t less,       \
-                                           void *to, size_t step, prefetcher *ahead) {             \
-        decode_parts(&format_##name, decode_##name, strip, parts, less, to, step, ahead);          \
-    }
-
 #define PRODUCTS_OF(name)                                                                          \
     static inline void widen_##name(const packed_slice *slice, size_t strip, float *to,            \
                                     prefetcher *ahead) {                                           \

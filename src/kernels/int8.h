@@ -6,6 +6,7 @@
 #include "kernels/decoders/all.h"
 #include "kernels/products/int8/direct.h"
 #include "kernels/products/int8/held.h"
+#include "kernels/products/int8/rows.h"
 #include "kernels/strips.h"
 
 #ifdef HAS_INT8_MATRICES
@@ -37,7 +38,10 @@ __attribute__((always_inline)) INLINE void many_tokens(int8_form form, const sli
 
 #define INT8_KERNELS_OF(name)                                                                      \
     static inline void direct_##name(const slice_product *product, prefetcher *ahead) {            \
-        multiply_directly(&format_##name, decode_##name, *product, ahead);                         \
+        multiply_directly(&format_##name, decode_##name, false, *product, ahead);                  \
+    }                                                                                              \
+    static inline void one_token_##name(const slice_product *product, prefetcher *ahead) {         \
+        multiply_directly(&format_##name, decode_##name, true, *product, ahead);                   \
     }                                                                                              \
     static inline void held_##name(const slice_product *product, prefetcher *ahead) {              \
         multiply_held(&format_##name, decode_##name, *product, ahead);                             \
@@ -48,12 +52,21 @@ __attribute__((always_inline)) INLINE void many_tokens(int8_form form, const sli
 
 QUANTISED_TYPES(INT8_KERNELS_OF)
 
-#define EVERY_TYPES_ENTRIES(name)                                                                  \
-    [INDEX_##name].of[INT8_DIRECT] = IF_KEPT(name, direct_##name),                                 \
-    [INDEX_##name].of[MANY_TOKENS_KERNEL] = IF_KEPT(name, many_tokens_##name),
+/* The types that have cell decoders. On four plain lanes, arithmetic limits a product, and packing
+ * adds little to it. */
+#ifdef SWIGLU_SIMD_GENERIC_H
+#define ROW_TYPES(X)
+#else
+#define ROW_TYPES(X) ONE_PART_TYPES(X) X(IQ4_XS) X(Q2_K) X(Q3_K) X(Q4_K) X(Q5_K) X(Q6_K)
+#endif
 
-#define HELD_ENTRY(name)                                                                           \
-    [INDEX_##name].of[INT8_HELD] = CAN_HOLD_CODES ? IF_KEPT(name, held_##name) : NULL,
+#define ROWS_OF(name)                                                                              \
+    static inline void int8_rows_##name(const slice_product *product, prefetcher *ahead) {         \
+        (void)ahead;                                                                               \
+        multiply_int8_rows(&format_##name, cells_##name, product);                                 \
+    }
+
+    ROW_TYPES(ROWS_OF)
 
 /* For the other types decoding is the larger cost, and two strips at once gain nothing. */
 /* clang-format off */
@@ -61,11 +74,22 @@ QUANTISED_TYPES(INT8_KERNELS_OF)
     ONE_PART_TYPES(X) X(IQ4_XS) X(NVFP4) X(Q2_K) X(Q4_K) X(Q6_K) X(TQ2_0) X(Q1_0) X(Q2_0)
 /* clang-format on */
 
+#define INT8_PRODUCTS(name)                                                                        \
+    [INT8_ONE_TOKEN] = IF_KEPT(name, one_token_##name), [MANY_TOKENS_KERNEL] =                     \
+                                                            IF_KEPT(name, many_tokens_##name)
+
+#define COMMON_ENTRY(name) [INDEX_##name].of = {INT8_PRODUCTS(name)},
+#define DIRECT_ENTRY(name) [INDEX_##name].of[INT8_DIRECT] = IF_KEPT(name, direct_##name),
+#define ROWS_ENTRY(name) [INDEX_##name].of[INT8_ROWS] = IF_KEPT(name, int8_rows_##name),
+#define HELD_ENTRY(name)                                                                           \
+    [INDEX_##name].of[INT8_HELD] = CAN_HOLD_CODES ? IF_KEPT(name, held_##name) : NULL,
+
 #define INT8_TABLE                                                                                 \
     {                                                                                              \
         .part_bytes = input_part_bytes, .share_inputs = share_inputs, .round = round_to_int8,      \
         .has_wide_codes = has_wide_codes,                                                          \
-        .types = {QUANTISED_TYPES(EVERY_TYPES_ENTRIES) HELD_TYPES(HELD_ENTRY)},                    \
+        .types = {QUANTISED_TYPES(COMMON_ENTRY) QUANTISED_TYPES(DIRECT_ENTRY)                      \
+                      HELD_TYPES(HELD_ENTRY) ROW_TYPES(ROWS_ENTRY)},                               \
     }
 
 #endif

@@ -27,6 +27,13 @@ __attribute__((always_inline)) static inline void prefetch_address(uintptr_t add
     __builtin_prefetch((const void *)address); /* NOLINT(performance-no-int-to-ptr) */
 }
 
+/* For a kernel that knows its own stream. `bytes` is a literal, of at most 16 lines. */
+__attribute__((always_inline)) static inline void prefetch_bytes(uintptr_t address, size_t bytes) {
+#pragma GCC unroll 16
+    for (size_t offset = 0; offset < bytes; offset += CACHE_LINE)
+        prefetch_address(address + offset);
+}
+
 __attribute__((always_inline)) static inline void prefetch_for(prefetcher *p, size_t work) {
     for (p->work_to_next -= (int64_t)work; p->work_to_next < 0;) {
         prefetch_address(p->address);

@@ -68,6 +68,12 @@ INLINE void decode_parts(const format *f, decoder *decode, const uint8_t *strip,
     keep_progress(ahead, &lines);
 }
 
+#define DECODING_OF(name)                                                                          \
+    static inline void decode_parts_##name(const uint8_t *strip, size_t parts, uint8_t less,       \
+                                           void *to, size_t step, prefetcher *ahead) {             \
+        decode_parts(&format_##name, decode_##name, strip, parts, less, to, step, ahead);          \
+    }
+
 INLINE void decode_signed(const packed_slice *s, size_t strip, decoded_part *to, size_t step,
                           prefetcher *ahead) {
     s->decode(s->data + strip * s->stride, s->depth / PART,

@@ -60,6 +60,7 @@ typedef struct slice_product {
     const void *input; /* [tokens][SLICE], as f32, bf16 or parts of int8 */
     size_t input_step; /* the bytes from there to the next slice's */
     size_t tokens;
+    size_t lead; /* for a kernel that prefetches by itself: how many bytes ahead, or 0 */
     float *sums;
     size_t sums_stride; /* with int8 inputs PANEL, and the sums are aligned to a cache line */
     bool add;           /* int8 kernels on strips always add */
@@ -72,7 +73,8 @@ static inline const void *slice_inputs(const slice_product *p, size_t column) {
 }
 
 enum {
-    ROW_TOKENS = 4, /* the most that a kernel on the caller's rows takes */
+    ROW_TOKENS = 4,          /* the most that a kernel on the caller's rows takes */
+    MOST_ROW_INPUTS = 32768, /* tokens times columns, for int8: they are copied to scratch memory */
     INPUT_UNIT = 32 /* it reads a ragged end of float inputs as far as a multiple of this */
 };
 
@@ -105,8 +107,10 @@ typedef enum kernel_id {
     FLOAT_TILES,
     DECODED_TILES,
     WIDENED_TILES,
-    INT8_HELD,
+    INT8_ROWS,
+    INT8_ONE_TOKEN,
     INT8_DIRECT,
+    INT8_HELD,
     INT8_MATRICES,
     INT8_TILES,
     KERNEL_COUNT
@@ -136,6 +140,12 @@ typedef struct int8_kernels {
     bool (*has_wide_codes)(const format *weights);
     products types[TYPE_COUNT];
 } int8_kernels;
+
+/* Faster ones for a type with a small codebook. */
+typedef struct codebook_kernels {
+    decode_fn *decode;
+    products by_int8;
+} codebook_kernels;
 
 typedef struct kernels {
     void (*gate)(const activation *act, const gate_span *span);

@@ -74,26 +74,22 @@ INLINE vu v_repeat_byte(vu x, unsigned byte) {
     return v_lookup(x, v_load_table(lane_starts) + byte * 0x01010101U);
 }
 
-INLINE void load_four_columns(const uint8_t *from, size_t stride, vu words[4]) {
-    __m256i rows[4]; /* rows[i] has rows i and i + 4 */
-    UNROLLED for (size_t i = 0; i < 4; i++) {
-        rows[i] = _mm256_inserti128_si256(_mm256_castsi128_si256(load_128(from + i * stride)),
-                                          load_128(from + (i + 4) * stride), 1);
+INLINE void v_transpose_fours(const vu rows[4], bool twins, vu columns[4]) {
+    if (twins) {
+        columns[0] = (vu)_mm256_shuffle_ps((vf)rows[0], (vf)rows[2], 0x00);
+        columns[1] = (vu)_mm256_shuffle_ps((vf)rows[0], (vf)rows[2], 0x55);
+        columns[2] = (vu)_mm256_shuffle_ps((vf)rows[0], (vf)rows[2], 0xAA);
+        columns[3] = (vu)_mm256_shuffle_ps((vf)rows[0], (vf)rows[2], 0xFF);
+        return;
     }
-    const __m256i low01 = _mm256_unpacklo_epi32(rows[0], rows[1]);
-    const __m256i low23 = _mm256_unpacklo_epi32(rows[2], rows[3]);
-    const __m256i high01 = _mm256_unpackhi_epi32(rows[0], rows[1]);
-    const __m256i high23 = _mm256_unpackhi_epi32(rows[2], rows[3]);
-    words[0] = (vu)_mm256_unpacklo_epi64(low01, low23);
-    words[1] = (vu)_mm256_unpackhi_epi64(low01, low23);
-    words[2] = (vu)_mm256_unpacklo_epi64(high01, high23);
-    words[3] = (vu)_mm256_unpackhi_epi64(high01, high23);
-}
-
-INLINE void v_load_columns(const uint8_t *from, size_t stride, size_t count, vu *words) {
-    UNROLLED for (size_t i = 0; i < count; i += 4) {
-        load_four_columns(from + 4 * i, stride, words + i);
-    }
+    const __m256i low01 = _mm256_unpacklo_epi32((__m256i)rows[0], (__m256i)rows[1]);
+    const __m256i low23 = _mm256_unpacklo_epi32((__m256i)rows[2], (__m256i)rows[3]);
+    const __m256i high01 = _mm256_unpackhi_epi32((__m256i)rows[0], (__m256i)rows[1]);
+    const __m256i high23 = _mm256_unpackhi_epi32((__m256i)rows[2], (__m256i)rows[3]);
+    columns[0] = (vu)_mm256_unpacklo_epi64(low01, low23);
+    columns[1] = (vu)_mm256_unpackhi_epi64(low01, low23);
+    columns[2] = (vu)_mm256_unpacklo_epi64(high01, high23);
+    columns[3] = (vu)_mm256_unpackhi_epi64(high01, high23);
 }
 
 INLINE vi v_dot_bytes(vi partial, vu codes, vu inputs) {

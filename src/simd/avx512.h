@@ -8,6 +8,7 @@
     !defined(__clang__)
 #define HAS_OWN_DOT_QUAD
 #endif
+#define HAS_PERMUTATIONS
 #include "simd/x86.h"
 
 enum { ACCUMULATORS = 24 };
@@ -117,21 +118,102 @@ INLINE void load_four_rows(const uint8_t *from, size_t apart, size_t count, __m5
     }
 }
 
+INLINE void v_transpose_fours(const vu rows[4], bool twins, vu columns[4]) {
+    if (twins) {
+        columns[0] = (vu)_mm512_shuffle_ps((vf)rows[0], (vf)rows[2], 0x00);
+        columns[1] = (vu)_mm512_shuffle_ps((vf)rows[0], (vf)rows[2], 0x55);
+        columns[2] = (vu)_mm512_shuffle_ps((vf)rows[0], (vf)rows[2], 0xAA);
+        columns[3] = (vu)_mm512_shuffle_ps((vf)rows[0], (vf)rows[2], 0xFF);
+        return;
+    }
+    const __m512i low01 = _mm512_unpacklo_epi32((__m512i)rows[0], (__m512i)rows[1]);
+    const __m512i low23 = _mm512_unpacklo_epi32((__m512i)rows[2], (__m512i)rows[3]);
+    const __m512i high01 = _mm512_unpackhi_epi32((__m512i)rows[0], (__m512i)rows[1]);
+    const __m512i high23 = _mm512_unpackhi_epi32((__m512i)rows[2], (__m512i)rows[3]);
+    columns[0] = (vu)_mm512_unpacklo_epi64(low01, low23);
+    columns[1] = (vu)_mm512_unpackhi_epi64(low01, low23);
+    columns[2] = (vu)_mm512_unpacklo_epi64(high01, high23);
+    columns[3] = (vu)_mm512_unpackhi_epi64(high01, high23);
+}
+
 INLINE void v_load_columns(const uint8_t *from, size_t stride, size_t count, vu *words) {
     __m512i rows[4][4]; /* rows[i] has rows i, i + 4, i + 8 and i + 12 */
     UNROLLED for (size_t i = 0; i < 4; i++) {
         load_four_rows(from + i * stride, 4 * stride, count, rows[i]);
     }
     UNROLLED for (size_t i = 0; i < count / 4; i++) {
-        const __m512i low01 = _mm512_unpacklo_epi32(rows[0][i], rows[1][i]);
-        const __m512i low23 = _mm512_unpacklo_epi32(rows[2][i], rows[3][i]);
-        const __m512i high01 = _mm512_unpackhi_epi32(rows[0][i], rows[1][i]);
-        const __m512i high23 = _mm512_unpackhi_epi32(rows[2][i], rows[3][i]);
-        words[4 * i] = (vu)_mm512_unpacklo_epi64(low01, low23);
-        words[4 * i + 1] = (vu)_mm512_unpackhi_epi64(low01, low23);
-        words[4 * i + 2] = (vu)_mm512_unpacklo_epi64(high01, high23);
-        words[4 * i + 3] = (vu)_mm512_unpackhi_epi64(high01, high23);
+        v_transpose_fours((vu[]){(vu)rows[0][i], (vu)rows[1][i], (vu)rows[2][i], (vu)rows[3][i]},
+                          false, words + 4 * i);
     }
+}
+
+/* Each lane's word of the 32 in two vectors. */
+INLINE vu words_of_two(vu first, vu second, vu index) {
+    return (vu)_mm512_permutex2var_epi32((__m512i)first, (__m512i)index, (__m512i)second);
+}
+
+/* Each lane's word, of those in the 32 to 128 bytes from `from` on. */
+INLINE vu words_within(const uint8_t *from, uint32_t bytes, vu offsets) {
+    const __m512i index = (__m512i)(offsets / 4);
+    if (bytes == 32)
+        return (vu)_mm512_permutexvar_epi32(index, _mm512_castsi256_si512(load_256(from)));
+    if (bytes == 64) return (vu)_mm512_permutexvar_epi32(index, (__m512i)v_load_bits(from));
+    return words_of_two(v_load_bits(from), v_load_bits(from + bytes - 64),
+                        (offsets + ((128 - bytes) & (vu)(offsets >= 64))) / 4);
+}
+
+/* v_load_fours, by a permutation where one can reach them all. */
+INLINE vu load_near_fours(const uint8_t *from, uint32_t apart) {
+    if (apart % 4 || 3 * apart + 16 > 128) return v_load_fours(from, apart);
+    return words_within(from, 3 * apart + 16,
+                        v_lane_numbers() / 4 * apart + v_lane_numbers() % 4 * 4);
+}
+
+/* For cells that lie in twos, which are `apart`. */
+INLINE void load_cells_in_twos(const uint8_t *from, size_t apart, vu words[4]) {
+    vu fours[4];
+    UNROLLED for (size_t i = 0; i < 4; i++) {
+        fours[i] = (vu)load_two_rows(from + 2 * i * apart, apart);
+    }
+    UNROLLED for (uint32_t i = 0; i < 4; i += 2) {
+        const vu index = v_lane_numbers() % 8 * 4 + v_lane_numbers() / 8 + i;
+        const __m512i first = (__m512i)words_of_two(fours[0], fours[1], index);
+        const __m512i second = (__m512i)words_of_two(fours[2], fours[3], index);
+        words[i] = (vu)_mm512_shuffle_i32x4(first, second, 0x44);
+        words[i + 1] = (vu)_mm512_shuffle_i32x4(first, second, 0xEE);
+    }
+}
+
+/* The callers' cells lie in one of three ways: within 128 bytes, in twos, or with each one read
+ * by two lanes. */
+INLINE void v_load_cells(const uint8_t *from, vu offsets, vu words[4]) {
+    const uint32_t bytes = offsets[LANES - 1] + 16;
+    if (bytes <= 128) {
+        UNROLLED for (uint32_t i = 0; i < 4; i++) {
+            words[i] = words_within(from, bytes, offsets + 4 * i);
+        }
+    } else if (offsets[1] == 16) {
+        load_cells_in_twos(from, offsets[2], words);
+    } else {
+        const vu even = load_near_fours(from, offsets[4]);
+        const vu odd = load_near_fours(from + offsets[2], offsets[4]);
+        v_transpose_fours((vu[]){even, even, odd, odd}, true, words);
+    }
+}
+
+INLINE vu v_pick_shorts(const uint8_t *from, size_t bytes, vu offsets) {
+    vu words = words_within(from, 128, offsets);
+    if (offsets[LANES - 1] >= 128) {
+        const uint32_t skipped = (uint32_t)min_size(bytes - 128, 128);
+        const vu later = words_within(from + skipped, 128, offsets - skipped);
+        const vu is_later = (vu)(offsets >= 128);
+        words = (words & ~is_later) | (later & is_later);
+    }
+    return words >> offsets % 4 * 8;
+}
+
+INLINE vu v_move_bits(vu x, vu from, unsigned to) {
+    return (vu)_mm512_rorv_epi32((__m512i)x, (__m512i)((from - to) % 32));
 }
 
 INLINE vi v_dot_bytes(vi partial, vu codes, vu inputs) {

@@ -92,17 +92,10 @@ INLINE vu v_load_table(const uint8_t table[16]) { return v_load_bits(table); }
 
 INLINE vu v_join(const four_lanes fours[LANES / 4]) { return fours[0]; }
 
-INLINE void load_four_columns(const uint8_t *from, size_t stride, vu words[4]) {
-    vu rows[LANES];
-    UNROLLED for (size_t i = 0; i < LANES; i++) { rows[i] = v_load_bits(from + i * stride); }
+INLINE void v_transpose_fours(const vu rows[4], bool twins, vu columns[4]) {
+    (void)twins;
     UNROLLED for (size_t i = 0; i < 4; i++) {
-        words[i] = (vu){rows[0][i], rows[1][i], rows[2][i], rows[3][i]};
-    }
-}
-
-INLINE void v_load_columns(const uint8_t *from, size_t stride, size_t count, vu *words) {
-    UNROLLED for (size_t i = 0; i < count; i += 4) {
-        load_four_columns(from + 4 * i, stride, words + i);
+        columns[i] = (vu){rows[0][i], rows[1][i], rows[2][i], rows[3][i]};
     }
 }
 

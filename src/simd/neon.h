@@ -92,19 +92,13 @@ INLINE vu v_repeat_byte(vu x, unsigned byte) {
     return v_lookup(x, ((vu){0, 4, 8, 12} + byte) * 0x01010101U);
 }
 
-INLINE void load_four_columns(const uint8_t *from, size_t stride, vu words[4]) {
-    const uint32x4x2_t even = vzipq_u32(v_load_bits(from), v_load_bits(from + 2 * stride));
-    const uint32x4x2_t odd = vzipq_u32(v_load_bits(from + stride), v_load_bits(from + 3 * stride));
-    words[0] = vzip1q_u32(even.val[0], odd.val[0]);
-    words[1] = vzip2q_u32(even.val[0], odd.val[0]);
-    words[2] = vzip1q_u32(even.val[1], odd.val[1]);
-    words[3] = vzip2q_u32(even.val[1], odd.val[1]);
-}
-
-INLINE void v_load_columns(const uint8_t *from, size_t stride, size_t count, vu *words) {
-    UNROLLED for (size_t i = 0; i < count; i += 4) {
-        load_four_columns(from + 4 * i, stride, words + i);
-    }
+INLINE void v_transpose_fours(const vu rows[4], bool twins, vu columns[4]) {
+    (void)twins;
+    const uint32x4x2_t even = vzipq_u32(rows[0], rows[2]), odd = vzipq_u32(rows[1], rows[3]);
+    columns[0] = vzip1q_u32(even.val[0], odd.val[0]);
+    columns[1] = vzip2q_u32(even.val[0], odd.val[0]);
+    columns[2] = vzip1q_u32(even.val[1], odd.val[1]);
+    columns[3] = vzip2q_u32(even.val[1], odd.val[1]);
 }
 
 INLINE vi v_dot_bytes(vi partial, vu codes, vu inputs) {

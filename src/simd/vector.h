@@ -76,7 +76,8 @@ INLINE void v_store_u8(void *to, vu x);
 /* LANES signed bytes, each widened to 16 bits. */
 INLINE narrow_16 v_load_i8(const void *from);
 
-/* Replaces each byte, which is below 16, with that entry of the table. */
+/* Replaces each byte, which is below 16, with that entry of the table. On x86 and Arm, a
+ * byte of 128 gives 0. */
 INLINE vu v_load_table(const uint8_t table[16]);
 INLINE vu v_lookup(vu table, vu bytes);
 #ifndef SWIGLU_SIMD_GENERIC_H
@@ -90,6 +91,10 @@ INLINE vu v_join(const four_lanes fours[LANES / 4]);
 INLINE vu v_repeat_byte(vu x, unsigned byte);
 /* Reads `count` 32-bit words, 4, 8 or 16, from each of LANES rows. words[i] has each row's i-th. */
 INLINE void v_load_columns(const uint8_t *from, size_t stride, size_t count, vu *words);
+
+/* Transposes each four lanes of four vectors. `twins` says that the first two rows are equal, and
+ * so are the last two. */
+INLINE void v_transpose_fours(const vu rows[4], bool twins, vu columns[4]);
 
 /* Each lane's four products of unsigned code bytes and signed input bytes, added to a partial sum.
  * Where DOT_IN_16_BITS, the partial sum is two shorts, which wrap, and v_add_shorts adds
@@ -120,6 +125,66 @@ INLINE vu v_load_bits(const void *from) {
 }
 
 INLINE void v_store_bits(void *to, vu x) { memcpy(to, &x, sizeof x); }
+
+INLINE vu v_lane_numbers(void) {
+#if LANES == 16
+    return (vu){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+#elif LANES == 8
+    return (vu){0, 1, 2, 3, 4, 5, 6, 7};
+#else
+    return (vu){0, 1, 2, 3};
+#endif
+}
+
+/* Four lanes from each of LANES / 4 places that are `apart`. */
+INLINE vu v_load_fours(const uint8_t *from, size_t apart) {
+    four_lanes fours[LANES / 4];
+    UNROLLED for (size_t i = 0; i < LANES / 4; i++) {
+        memcpy(&fours[i], from + i * apart, sizeof *fours);
+    }
+    return v_join(fours);
+}
+
+/* In these three, the vectors of offsets and of bit numbers are literals. */
+
+/* Reads 16 bytes for each lane, at its own offset. words[i] has each lane's i-th word. Each bit of
+ * a lane's number adds a fixed distance to its offset. */
+INLINE void v_load_cells(const uint8_t *from, vu offsets, vu words[4]);
+/* The 16 bits at each lane's offset, or only 8 if that is odd. The rest of the lane is not defined.
+ * The offsets are as for v_load_cells, within `bytes` bytes: from 8 to 17 for each lane. */
+INLINE vu v_pick_shorts(const uint8_t *from, size_t bytes, vu offsets);
+/* In each byte, moves the field that starts at its lane's bit `from` to bit `to`. The other bits
+ * are left for a mask to clear. */
+INLINE vu v_move_bits(vu x, vu from, unsigned to);
+
+#ifndef HAS_PERMUTATIONS
+INLINE void v_load_cells(const uint8_t *from, vu offsets, vu words[4]) {
+    vu rows[4];
+    UNROLLED for (size_t i = 0; i < 4; i++) {
+        rows[i] = v_load_fours(from + offsets[i], offsets[4 % LANES] - offsets[0]);
+    }
+    v_transpose_fours(rows, offsets[1] == offsets[0], words);
+}
+
+INLINE vu v_pick_shorts(const uint8_t *from, size_t bytes, vu offsets) {
+    (void)bytes;
+    vu words[4];
+    v_load_cells(from + offsets[0], offsets - offsets[0], words);
+    return words[0];
+}
+
+INLINE vu v_move_bits(vu x, vu from, unsigned to) { return x >> from << to; }
+
+INLINE void v_load_columns(const uint8_t *from, size_t stride, size_t count, vu *words) {
+    UNROLLED for (size_t done = 0; done < count; done += 4) {
+        vu rows[4];
+        UNROLLED for (size_t i = 0; i < 4; i++) {
+            rows[i] = v_load_fours(from + i * stride + 4 * done, 4 * stride);
+        }
+        v_transpose_fours(rows, false, words + done);
+    }
+}
+#endif
 
 INLINE uint32_t entry_for(const uint32_t *table, const uint8_t *at, size_t bytes, uint32_t mask) {
     uint16_t index = *at;

@@ -12,7 +12,8 @@ enum {
     CPU_AVX512_VNNI = 8,
     CPU_FAST_BF16 = 16,
     CPU_NEON_DOT = 32,
-    CPU_NEON_I8MM = 64
+    CPU_NEON_I8MM = 64,
+    CPU_AVX512_VBMI = 128
 };
 
 typedef struct x86_report {
@@ -26,6 +27,7 @@ enum {
     X86_AVX = 1 << 28,
     X86_F16C = 1 << 29,
     X86_AVX2 = 1 << 5,
+    X86_AVX512_VBMI = 1 << 1,
     X86_AVX512_VNNI = 1 << 11,
     X86_AVX_VNNI = 1 << 4,
     X86_AVX512_BF16 = 1 << 5,
@@ -46,6 +48,7 @@ static inline unsigned x86_features(x86_report cpu) {
     if (!has_all(cpu.leaf7_ebx, X86_AVX512_F_DQ_BW_VL) || !has_all(cpu.xcr0, X86_SAVES_ZMM))
         return features;
     features |= CPU_AVX512 | (cpu.leaf7_ecx & X86_AVX512_VNNI ? CPU_AVX512_VNNI : 0);
+    if (cpu.leaf7_ecx & X86_AVX512_VBMI) features |= CPU_AVX512_VBMI;
     /* AMD's bf16 instruction has twice the throughput of its FMAs, and Intel's has half. */
     if (cpu.leaf7_1_eax & X86_AVX512_BF16 && cpu.leaf0_ebx == X86_AMD) features |= CPU_FAST_BF16;
     return features;

@@ -43,7 +43,8 @@ static unsigned cpu_features(void) {
 #endif
 #ifdef SWIGLU_EMULATE_AVX512
     if (x86_features(cpu))
-        return CPU_AVX2 | CPU_AVX2_VNNI | CPU_AVX512 | CPU_AVX512_VNNI | CPU_FAST_BF16;
+        return CPU_AVX2 | CPU_AVX2_VNNI | CPU_AVX512 | CPU_AVX512_VNNI | CPU_AVX512_VBMI |
+               CPU_FAST_BF16;
 #endif
     return x86_features(cpu);
 }
@@ -69,26 +70,27 @@ static unsigned cpu_features(void) { return CPU_NEON_DOT; }
 static unsigned cpu_features(void) { return 0; }
 #endif
 
-/* From the lowest to the highest. */
+/* From the lowest to the highest. VBMI has no name of its own: SWIGLU_ISA leaves it on wherever it
+ * leaves VNNI on. */
 static const isa levels[] = {
-    {"portable", 0, &swiglu_portable_kernels, &swiglu_portable_int8, NULL,
-     &tunings[PORTABLE_TUNING]},
+    {"portable", 0, PORTABLE_TUNING, &swiglu_portable_kernels, .int8 = &swiglu_portable_int8},
 #if defined(__x86_64__)
-    {"avx2", CPU_AVX2, &swiglu_avx2_kernels, &swiglu_avx2_int8, NULL, &tunings[AVX2_TUNING]},
-    {"avx2-vnni", CPU_AVX2_VNNI, &swiglu_avx2_kernels, &swiglu_avx2_vnni_int8, NULL,
-     &tunings[AVX2_TUNING]},
-    {"avx512", CPU_AVX512, &swiglu_avx512_kernels, &swiglu_avx512_int8, NULL,
-     &tunings[AVX512_TUNING]},
-    {"avx512-vnni", CPU_AVX512_VNNI, &swiglu_avx512_kernels, &swiglu_avx512_vnni_int8, NULL,
-     &tunings[AVX512_VNNI_TUNING]},
-    {"avx512-bf16", CPU_AVX512_VNNI | CPU_FAST_BF16, &swiglu_avx512_kernels,
-     &swiglu_avx512_vnni_int8, &swiglu_avx512_bf16, &tunings[AVX512_VNNI_TUNING]},
+    {"avx2", CPU_AVX2, AVX2_TUNING, &swiglu_avx2_kernels, .int8 = &swiglu_avx2_int8},
+    {"avx2-vnni", CPU_AVX2_VNNI, AVX2_TUNING, &swiglu_avx2_kernels, .int8 = &swiglu_avx2_vnni_int8},
+    {"avx512", CPU_AVX512, AVX512_TUNING, &swiglu_avx512_kernels, .int8 = &swiglu_avx512_int8},
+    {"avx512-vnni", CPU_AVX512_VNNI, AVX512_VNNI_TUNING, &swiglu_avx512_kernels,
+     .int8 = &swiglu_avx512_vnni_int8},
+    {"avx512-vnni", CPU_AVX512_VNNI | CPU_AVX512_VBMI, AVX512_VNNI_TUNING, &swiglu_avx512_kernels,
+     &swiglu_avx512_vnni_int8, .codebooks = swiglu_avx512_vbmi},
+    {"avx512-bf16", CPU_AVX512_VNNI | CPU_FAST_BF16, AVX512_VNNI_TUNING, &swiglu_avx512_kernels,
+     &swiglu_avx512_vnni_int8, .bf16 = &swiglu_avx512_bf16},
+    {"avx512-bf16", CPU_AVX512_VNNI | CPU_FAST_BF16 | CPU_AVX512_VBMI, AVX512_VNNI_TUNING,
+     &swiglu_avx512_kernels, &swiglu_avx512_vnni_int8, &swiglu_avx512_bf16, swiglu_avx512_vbmi},
 #elif defined(__aarch64__)
-    {"neon", 0, &swiglu_neon_kernels, &swiglu_neon_int8, NULL, &tunings[NEON_TUNING]},
-    {"neon-dot", CPU_NEON_DOT, &swiglu_neon_kernels, &swiglu_neon_dot_int8, NULL,
-     &tunings[NEON_TUNING]},
-    {"neon-i8mm", CPU_NEON_DOT | CPU_NEON_I8MM, &swiglu_neon_kernels, &swiglu_neon_i8mm_int8, NULL,
-     &tunings[NEON_TUNING]},
+    {"neon", 0, NEON_TUNING, &swiglu_neon_kernels, .int8 = &swiglu_neon_int8},
+    {"neon-dot", CPU_NEON_DOT, NEON_TUNING, &swiglu_neon_kernels, .int8 = &swiglu_neon_dot_int8},
+    {"neon-i8mm", CPU_NEON_DOT | CPU_NEON_I8MM, NEON_TUNING, &swiglu_neon_kernels,
+     .int8 = &swiglu_neon_i8mm_int8},
 #endif
 };
 
@@ -98,9 +100,12 @@ const isa *swiglu_choose_isa(void) {
     const unsigned features = cpu_features();
     const char *ceiling = getenv("SWIGLU_ISA");
     const isa *best = levels;
+    bool at_ceiling = false;
     for (size_t i = 0; i < sizeof levels / sizeof *levels; i++) {
+        const bool is_ceiling = ceiling && strcasecmp(ceiling, levels[i].name) == 0;
+        if (at_ceiling && !is_ceiling) break;
+        at_ceiling = is_ceiling;
         if (has_all(features, levels[i].features)) best = &levels[i];
-        if (ceiling && strcasecmp(ceiling, levels[i].name) == 0) break;
     }
     atomic_store_explicit(&swiglu_chosen_isa, best, memory_order_relaxed);
     return best;

@@ -11,10 +11,11 @@
 typedef struct isa {
     const char *name;
     unsigned features;
+    unsigned tuning_row;
     const kernels *kernels;
     const int8_kernels *int8;
-    const products *bf16; /* without these, rounded inputs are kept as f32 */
-    const tuning *tuning;
+    const products *bf16;              /* without these, rounded inputs are kept as f32 */
+    const codebook_kernels *codebooks; /* optional: [TYPE_COUNT] */
 } isa;
 
 /* Null until the first call has chosen. Threads that race to do so all choose the same constant. */
@@ -32,9 +33,26 @@ static inline const type_kernels *kernels_for(const format *f) {
     return &active_kernels()->types[f->index];
 }
 
-static inline decode_fn *decoder_for(const format *f) { return kernels_for(f)->decode; }
+/* Null unless the instruction set has kernels of its own for that type's codebook. */
+static inline const codebook_kernels *codebook_kernels_for(const format *f) {
+    const codebook_kernels *all = swiglu_active_isa()->codebooks;
+    return all && has_small_codebook(f) ? &all[f->index] : NULL;
+}
 
-static inline const tuning *active_tuning(void) { return swiglu_active_isa()->tuning; }
+static inline decode_fn *decoder_for(const format *f) {
+    const codebook_kernels *faster = codebook_kernels_for(f);
+    return faster ? faster->decode : kernels_for(f)->decode;
+}
+
+/* As for the instruction set. */
+extern const tuning *_Atomic swiglu_chosen_tuning;
+const tuning *swiglu_choose_tuning(void);
+bool swiglu_cpu_is_amd(void);
+
+static inline const tuning *active_tuning(void) {
+    const tuning *row = atomic_load_explicit(&swiglu_chosen_tuning, memory_order_relaxed);
+    return row ? row : swiglu_choose_tuning();
+}
 
 extern const kernels swiglu_portable_kernels, swiglu_avx2_kernels, swiglu_avx512_kernels,
     swiglu_neon_kernels;
@@ -42,5 +60,6 @@ extern const int8_kernels swiglu_portable_int8, swiglu_avx2_int8, swiglu_avx2_vn
     swiglu_avx512_int8, swiglu_avx512_vnni_int8, swiglu_neon_int8, swiglu_neon_dot_int8,
     swiglu_neon_i8mm_int8;
 extern const products swiglu_avx512_bf16;
+extern const codebook_kernels swiglu_avx512_vbmi[TYPE_COUNT];
 
 #endif

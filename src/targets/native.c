@@ -6,6 +6,12 @@
 #define HAS_VNNI
 #define NATIVE_NAME "avx512-vnni"
 #define NATIVE_TUNING AVX512_VNNI_TUNING
+#ifdef __AVX512VBMI__
+#define HAS_VBMI
+#endif
+#ifdef __AVX512BF16__
+#define HAS_BF16_PAIRS
+#endif
 #else
 #define NATIVE_NAME "avx512"
 #define NATIVE_TUNING AVX512_TUNING
@@ -62,9 +68,26 @@
 
 static const kernels native_kernels = KERNEL_TABLE;
 static const int8_kernels native_int8 = INT8_TABLE;
-static const isa native_isa = {NATIVE_NAME,  0,    &native_kernels,
-                               &native_int8, NULL, &tunings[NATIVE_TUNING]};
+static const isa native_isa = {NATIVE_NAME, 0, NATIVE_TUNING, &native_kernels,
+                               .int8 = &native_int8};
 
-const isa *_Atomic swiglu_chosen_isa = &native_isa;
-const isa *swiglu_choose_isa(void) { return &native_isa; }
-const char *swiglu_isa(void) { return NATIVE_NAME; }
+#ifdef HAS_BF16_PAIRS
+#include "kernels/bf16_pairs.h"
+
+static const products native_bf16 = BF16_PAIRS_TABLE;
+static const isa native_with_bf16 = {
+    "avx512-bf16", 0, NATIVE_TUNING, &native_kernels, &native_int8, .bf16 = &native_bf16};
+#endif
+
+const isa *_Atomic swiglu_chosen_isa;
+
+const isa *swiglu_choose_isa(void) {
+    const isa *level = &native_isa;
+#ifdef HAS_BF16_PAIRS
+    if (swiglu_cpu_is_amd()) level = &native_with_bf16; /* as in cpu.h: on Intel it is slower */
+#endif
+    atomic_store_explicit(&swiglu_chosen_isa, level, memory_order_relaxed);
+    return level;
+}
+
+const char *swiglu_isa(void) { return swiglu_active_isa()->name; }

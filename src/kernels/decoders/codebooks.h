@@ -50,14 +50,6 @@ INLINE void add_signs(const vu entries[4], vu signs, decoded_part *w) {
     }
 }
 
-/* Some types store seven signs of eight, and the last makes the number of minuses even. */
-INLINE vu with_eighth_signs(vu sevens) {
-    vu parity = sevens ^ sevens << 4;
-    parity ^= parity << 2;
-    parity ^= parity << 1;
-    return sevens | (parity & EACH_BYTE(128));
-}
-
 /* In the XXS types each part has a word of four times seven signs, with its factor on top. Packing
  * completes the signs, and gathers the factors in a word after the block's `bytes` others. */
 INLINE void pack_xxs(packing p, size_t bytes, size_t first_signs, size_t apart) {
@@ -132,20 +124,17 @@ INLINE void decode_IQ1_M(packed_part p, decoded_part *w) {
     }
 }
 
-INLINE void pack_IQ2_XXS(packing p) { pack_xxs(p, 64, 4, 8); }
+#ifndef HAS_VBMI
 
 /* A part is a word of indices, and a word of signs. */
-INLINE void decode_IQ2_XXS(packed_part p, decoded_part *w) {
+INLINE void codes_IQ2_XXS(packed_part p, decoded_part *w) {
     vu entries[4];
     entries_at(swiglu_iq2_xxs_book, p, 8 * p.part, entries);
     add_signs(entries, word_at(p, 8 * p.part + 4), w);
-    w->scale[0] = scale_of_part(p, 64, 0.125F);
 }
 
-INLINE void pack_IQ2_XS(packing p) { pack_scale_then_words(p, 72, 0); }
-
 /* Each 16 bits are an index of nine and seven signs. */
-INLINE void decode_IQ2_XS(packed_part p, decoded_part *w) {
+INLINE void codes_IQ2_XS(packed_part p, decoded_part *w) {
     vu entries[4], signs[2];
     UNROLLED for (size_t half = 0; half < 2; half++) {
         const vu word = word_at(p, 8 * p.part + 4 * half);
@@ -156,41 +145,70 @@ INLINE void decode_IQ2_XS(packed_part p, decoded_part *w) {
         signs[half] = (word >> 9 & 0x7F) | (word >> 17 & 0x7F00);
     }
     add_signs(entries, with_eighth_signs(signs[0] | signs[1] << 16), w);
-    nibble_scales(f16_at(p, 72) * 0.125F, byte_at(p, 64, p.part) >> 24, w);
 }
 
-INLINE void pack_IQ2_S(packing p) { pack_scale_then_words(p, 80, 0); }
-
-/* Indices, signs, two more bits of each index, factors. */
-INLINE void decode_IQ2_S(packed_part p, decoded_part *w) {
+/* Indices, signs, and two more bits of each index. */
+INLINE void codes_IQ2_S(packed_part p, decoded_part *w) {
     vu entries[4];
     long_entries_at(swiglu_iq2_s_book, p, 4 * p.part, byte_at(p, 64, p.part) >> 24, 2, 2, entries);
     add_signs(entries, word_at(p, 32 + 4 * p.part), w);
-    nibble_scales(f16_at(p, 80) * 0.125F, byte_at(p, 72, p.part) >> 24, w);
 }
 
-INLINE void pack_IQ3_XXS(packing p) { pack_xxs(p, 96, 64, 4); }
-
 /* Indices, and then for each part a word of signs. */
-INLINE void decode_IQ3_XXS(packed_part p, decoded_part *w) {
+INLINE void codes_IQ3_XXS(packed_part p, decoded_part *w) {
     vu quads[QUADS], entries[4];
     entries_at(swiglu_iq3_xxs_book, p, 8 * p.part, quads);
     entries_at(swiglu_iq3_xxs_book, p, 8 * p.part + 4, quads + 4);
     join_entries(quads, entries);
     add_signs(entries, word_at(p, 64 + 4 * p.part), w);
-    w->scale[0] = scale_of_part(p, 96, 0.25F);
 }
 
-INLINE void pack_IQ3_S(packing p) { pack_scale_then_words(p, 108, 0); }
-
-/* Indices, one more bit of each, signs, factors. */
-INLINE void decode_IQ3_S(packed_part p, decoded_part *w) {
+/* Indices, one more bit of each, and signs. */
+INLINE void codes_IQ3_S(packed_part p, decoded_part *w) {
     const vu high = byte_at(p, 64, p.part) >> 24;
     vu quads[QUADS], entries[4];
     long_entries_at(swiglu_iq3_s_book, p, 8 * p.part, high, 1, 1, quads);
     long_entries_at(swiglu_iq3_s_book, p, 8 * p.part + 4, high >> 4, 1, 1, quads + 4);
     join_entries(quads, entries);
     add_signs(entries, word_at(p, 72 + 4 * p.part), w);
+}
+
+#else
+#include "kernels/decoders/codebooks_vbmi.h"
+#endif
+
+INLINE void pack_IQ2_XXS(packing p) { pack_xxs(p, 64, 4, 8); }
+
+INLINE void decode_IQ2_XXS(packed_part p, decoded_part *w) {
+    codes_IQ2_XXS(p, w);
+    w->scale[0] = scale_of_part(p, 64, 0.125F);
+}
+
+INLINE void pack_IQ2_XS(packing p) { pack_scale_then_words(p, 72, 0); }
+
+INLINE void decode_IQ2_XS(packed_part p, decoded_part *w) {
+    codes_IQ2_XS(p, w);
+    nibble_scales(f16_at(p, 72) * 0.125F, byte_at(p, 64, p.part) >> 24, w);
+}
+
+INLINE void pack_IQ2_S(packing p) { pack_scale_then_words(p, 80, 0); }
+
+INLINE void decode_IQ2_S(packed_part p, decoded_part *w) {
+    codes_IQ2_S(p, w);
+    nibble_scales(f16_at(p, 80) * 0.125F, byte_at(p, 72, p.part) >> 24, w);
+}
+
+INLINE void pack_IQ3_XXS(packing p) { pack_xxs(p, 96, 64, 4); }
+
+INLINE void decode_IQ3_XXS(packed_part p, decoded_part *w) {
+    codes_IQ3_XXS(p, w);
+    w->scale[0] = scale_of_part(p, 96, 0.25F);
+}
+
+INLINE void pack_IQ3_S(packing p) { pack_scale_then_words(p, 108, 0); }
+
+INLINE void decode_IQ3_S(packed_part p, decoded_part *w) {
+    codes_IQ3_S(p, w);
     w->scale[0] = scale_of_part(p, 104, 1);
 }
 

@@ -1,22 +1,23 @@
 /* The types in which a part has 16 bytes of nibbles to itself. Packed, those come first, as the
- * file has them; then the fifth bits, the scale and the minimum, where the type has them. */
+ * file has them; then the fifth bits, the scale and the minimum, where the type has them.
+ * IQ4_XS has a long block, so its scales come first. */
 #ifndef SWIGLU_KERNELS_DECODERS_NIBBLES_H
 #define SWIGLU_KERNELS_DECODERS_NIBBLES_H
 
 #include "kernels/decoders/strip.h"
 
 /* A byte's high nibble is `apart` quads after its low one. */
-INLINE void nibble_codes(packed_part p, size_t apart, decoded_part *w) {
+INLINE void nibble_codes(packed_part p, size_t offset, size_t apart, decoded_part *w) {
     UNROLLED for (size_t i = 0; i < QUADS / 2; i++) {
         const size_t quad = i / apart * 2 * apart + i % apart;
-        const vu word = word_at(p, 16 * p.part + 4 * i);
+        const vu word = word_at(p, offset + 16 * p.part + 4 * i);
         w->codes[quad] = low_nibbles(word);
         w->codes[quad + apart] = low_nibbles(word >> 4);
     }
 }
 
 INLINE void five_bit_codes(packed_part p, decoded_part *w) {
-    nibble_codes(p, 4, w);
+    nibble_codes(p, 0, 4, w);
     UNROLLED for (unsigned quad = 0; quad < QUADS; quad++) {
         w->codes[quad] |= bit_field(word_at(p, 16), quad, 1, 4);
     }
@@ -25,7 +26,7 @@ INLINE void five_bit_codes(packed_part p, decoded_part *w) {
 INLINE void pack_Q4_0(packing p) { pack_scale_then_words(p, 16, 0); }
 
 INLINE void decode_Q4_0(packed_part p, decoded_part *w) {
-    nibble_codes(p, 4, w);
+    nibble_codes(p, 0, 4, w);
     w->scale[0] = f16_at(p, 16);
 }
 
@@ -74,15 +75,15 @@ INLINE void pack_IQ4_XS(packing p) {
     high |= high << 4;
     UNROLLED for (unsigned odd = 0; odd < 2; odd++) {
         const vu factors = bit_field(low, 4 * odd, 4, 0) | bit_field(high, 2 * odd, 2, 4);
-        put_word(p, 128 + 4 * odd, v_subtract_bytes(factors, 32));
+        put_word(p, 2 + 4 * odd, v_subtract_bytes(factors, 32));
     }
-    put_short(p, 136, first);
-    move_words(p, 8, 0, 128, 0);
+    put_short(p, 0, first);
+    move_words(p, 8, 10, 128, 0);
 }
 
 INLINE void decode_IQ4_XS(packed_part p, decoded_part *w) {
-    nibble_codes(p, 4, w);
-    w->scale[0] = f16_at(p, 136) * signed_byte_at(p, 128 + p.part % 2 * 4, p.part / 2);
+    w->scale[0] = f16_at(p, 0) * signed_byte_at(p, 2 + p.part % 2 * 4, p.part / 2);
+    nibble_codes(p, 10, 4, w);
 }
 
 INLINE void pack_MXFP4(packing p) {
@@ -92,7 +93,7 @@ INLINE void pack_MXFP4(packing p) {
 
 /* The scale is 2^(e - 128), which is subnormal for e < 2. */
 INLINE void decode_MXFP4(packed_part p, decoded_part *w) {
-    nibble_codes(p, 4, w);
+    nibble_codes(p, 0, 4, w);
     const vu e = v_load_u8(plane(p, 16, 1));
     const vu normal = (vu)((vi)e > 1);
     w->scale[0] = (vf)(((e - 1) << 23 & normal) | ((e + 1) << 21 & ~normal));
@@ -109,7 +110,7 @@ INLINE void pack_NVFP4(packing p) {
 }
 
 INLINE void decode_NVFP4(packed_part p, decoded_part *w) {
-    nibble_codes(p, 2, w);
+    nibble_codes(p, 0, 2, w);
     UNROLLED for (size_t half = 0; half < 2; half++) {
         w->scale[half] = f16_at(p, 32 + 4 * p.part + 2 * half) * 128; /* the codes are doubled */
     }

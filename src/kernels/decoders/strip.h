@@ -4,6 +4,9 @@
  * loads it for LANES rows at once. Offsets here count one row's bytes. A 4-byte plane of codes has
  * a quad in each lane: four neighbouring weights, as the 8-bit dot instructions want.
  *
+ * The planes of a long block lie in the order in which they are needed, scales first, because some
+ * CPUs prefetch well only what is read in order.
+ *
  * A quantised type brings a packer and a decoder. Any bytes at all must be safe for both. */
 #ifndef SWIGLU_KERNELS_DECODERS_STRIP_H
 #define SWIGLU_KERNELS_DECODERS_STRIP_H
@@ -67,11 +70,26 @@ INLINE vf signed_byte_at(packed_part p, size_t offset, size_t index) {
 /* Signed dot instructions take byte-wide codes as signed numbers, which need no centre. */
 INLINE uint32_t stored_centre(uint32_t centre) { return DOT_SIGNED && centre == 128 ? 0 : centre; }
 
+/* Some types store seven signs of eight, and the last makes the number of minuses even. */
+INLINE vu with_eighth_signs(vu sevens) {
+    vu parity = sevens ^ sevens << 4;
+    parity ^= parity << 2;
+    parity ^= parity << 1;
+    return sevens | (parity & EACH_BYTE(128));
+}
+
+INLINE vu table_of_codes(const format *f) {
+    return v_load_table(f->table) ^ EACH_BYTE(f->centre - stored_centre(f->centre));
+}
+
 /* Runs the decoder, and then the type's table if it has one. */
 INLINE void decode_part(const format *f, decoder *decode, packed_part p, decoded_part *w) {
     decode(p, w);
+#ifdef HAS_VBMI
+    if (has_small_codebook(f)) return; /* its decoder has applied the table */
+#endif
     if (!f->table) return;
-    const vu table = v_load_table(f->table) ^ EACH_BYTE(f->centre - stored_centre(f->centre));
+    const vu table = table_of_codes(f);
     UNROLLED for (size_t quad = 0; quad < QUADS; quad++) {
         w->codes[quad] = v_lookup(table, w->codes[quad]);
     }
@@ -148,6 +166,15 @@ INLINE void move_words(packing p, size_t from, size_t to, size_t bytes, uint32_t
         move_few_words(p, from + done, to + done, 8, flip);
     }
     if (bytes % 32) move_few_words(p, from + bytes - 16, to + bytes - 16, 4, flip);
+}
+
+/* Moves 32 bytes from each of two places, a word of each in turn. */
+INLINE void move_in_turns(packing p, size_t first, size_t second, size_t to) {
+    ROLLED for (size_t which = 0; which < 2; which++) {
+        vu words[8];
+        v_load_columns(p.from + (which ? second : first), p.stride, 8, words);
+        UNROLLED for (size_t i = 0; i < 8; i++) { put_word(p, to + 8 * i + 4 * which, words[i]); }
+    }
 }
 
 /* Many blocks are an f16 scale and then whole words. Packed, the scale follows the words. */

@@ -1,4 +1,5 @@
-/* The ternary and binary types. Packed: the codes, then the one f16 scale. */
+/* The ternary and binary types. Packed: the one f16 scale, which is first in a long block and last
+ * in a short one, and the codes. */
 #ifndef SWIGLU_KERNELS_DECODERS_TERNARY_H
 #define SWIGLU_KERNELS_DECODERS_TERNARY_H
 
@@ -7,9 +8,9 @@
 /* A byte is a fraction of 256 with five digits in base 3. Packing flips its top bit, since x86
  * compares only signed bytes. A product with an odd number keeps that bit flipped. */
 INLINE void pack_TQ1_0(packing p) {
-    move_words(p, 0, 0, 48, EACH_BYTE(128));
-    put_word(p, 48, source_word(p, 36, 3) ^ EACH_BYTE(128));
-    put_short(p, 52, source_word(p, 38, 3) >> 16);
+    move_words(p, 0, 2, 48, EACH_BYTE(128));
+    put_word(p, 50, source_word(p, 36, 3) ^ EACH_BYTE(128));
+    put_short(p, 0, source_word(p, 38, 3) >> 16);
 }
 
 INLINE vu ternary_digit(vu bytes, unsigned place) {
@@ -26,21 +27,21 @@ INLINE void decode_TQ1_0(packed_part p, decoded_part *w) {
         const unsigned at = p.phase * QUADS + quad;
         const size_t word = at < 40 ? quad : at < 60 ? 8 + at % 4 : 12;
         const unsigned place = at < 40 ? p.phase : at < 60 ? (at - 40) / 4 : at - 60;
-        w->codes[quad] = ternary_digit(word_at(p, 4 * word), place);
+        w->codes[quad] = ternary_digit(word_at(p, 2 + 4 * word), place);
     }
-    w->scale[0] = f16_at(p, 52);
+    w->scale[0] = f16_at(p, 0);
 }
 
 INLINE void pack_TQ2_0(packing p) {
-    move_words(p, 0, 0, 64, 0);
-    put_short(p, 64, source_word(p, 50, 3) >> 16);
+    move_words(p, 0, 2, 64, 0);
+    put_short(p, 0, source_word(p, 50, 3) >> 16);
 }
 
 INLINE void decode_TQ2_0(packed_part p, decoded_part *w) {
     UNROLLED for (size_t quad = 0; quad < QUADS; quad++) {
-        w->codes[quad] = shared_field(p, 0, quad, 2, 0);
+        w->codes[quad] = shared_field(p, 2, quad, 2);
     }
-    w->scale[0] = f16_at(p, 64);
+    w->scale[0] = f16_at(p, 0);
 }
 
 INLINE void pack_narrow_fields(packing p, unsigned bits) {

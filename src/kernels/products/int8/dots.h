@@ -49,17 +49,23 @@ INLINE const void *inputs_of(dot_tile tile, const uint8_t *first, size_t token) 
     return first + token * token_size(tile.form);
 }
 
-/* Adds the segment that starts at quad `first` to the partial sums. */
+/* Adds the segment that starts at quad `first` to the partial sums. VNNI takes four cycles to give
+ * a sum, so a tile that has only one keeps its odd quads apart. */
 INLINE void add_segment(dot_tile tile, dot_operands o, size_t first, tile_dots partial) {
+    const bool splits = !DOT_IN_16_BITS && !DOT_SIGNED && tile.tokens * tile.vectors == 1 &&
+                        tile.form.segment_quads == QUADS;
+    vi odd_quads = {0};
     UNROLLED for (size_t quad = first; quad < first + tile.form.segment_quads; quad++) {
         UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
             const byte_inputs *x = inputs_of(tile, o.inputs, t);
             UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
-                partial[t][v] = v_dot_quad(partial[t][v], o.weights[v].codes[quad], x->values, quad,
-                                           tile.vectors > 1);
+                vi *sum = splits && quad % 2 ? &odd_quads : &partial[t][v];
+                *sum =
+                    v_dot_quad(*sum, o.weights[v].codes[quad], x->values, quad, tile.vectors > 1);
             }
         }
     }
+    if (splits) partial[0][0] += odd_quads;
 }
 
 /* The dot instruction on the codes as they are. A segment's sum starts from its inputs' centring,

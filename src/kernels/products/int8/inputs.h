@@ -74,13 +74,11 @@ INLINE float round_part(const float *from, int8_t bytes[PART], vu whole[PART_VEC
 
 /* The inputs of the index-th of `count` equal ranges, added up lane by lane. */
 INLINE vu range_total(const vu whole[PART_VECTORS], size_t index, size_t count) {
-    static const uint32_t lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     const size_t length = PART / count, first = index * length;
     vu total = {0};
     UNROLLED for (size_t v = first / LANES; v * LANES < first + length; v++) { total += whole[v]; }
     if (length >= LANES) return total;
-    return total &
-           (vu)(v_load_bits(lane_numbers) / (uint32_t)length == (uint32_t)(first % LANES / length));
+    return total & (vu)(v_lane_numbers() / (uint32_t)length == (uint32_t)(first % LANES / length));
 }
 
 /* Sums go through 16 bits, which hold any true one, so that a NaN's garbage cannot overflow. */

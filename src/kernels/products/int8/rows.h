@@ -1,0 +1,157 @@
+/* INT8_ROWS: a few tokens on the caller's own rows, read one after another as a single stream.
+ *
+ * A step takes a vector of one row's cells. Each lane does for its cell what plain_int8_output does
+ * for a part, and the lanes are added up at the row's end. So the terms are the same, but their
+ * order is not. The inputs are first laid out in scratch memory to match, with a cell in each lane.
+ */
+#ifndef SWIGLU_KERNELS_PRODUCTS_INT8_ROWS_H
+#define SWIGLU_KERNELS_PRODUCTS_INT8_ROWS_H
+
+#include "kernels/decoders/cells.h"
+#include "kernels/products/int8/inputs.h"
+
+enum { STEP_COLUMNS = LANES * CELL, STEP_PARTS = LANES / 2 };
+
+/* One token's inputs for a step. */
+typedef struct cell_inputs {
+    vu values[CELL_QUADS];
+    vf scale;
+    union {
+        vi centring; /* as in input_head, but for each cell */
+        vf sum;
+    };
+} cell_inputs;
+
+/* The inputs are [steps][tokens]. A ragged depth ends with a step that overlaps the one before, and
+ * whose inputs are 0 where it does. */
+typedef struct row_scratch {
+    cell_inputs inputs[MOST_ROW_INPUTS / STEP_COLUMNS + ROW_TOKENS];
+    uint32_t groups[MOST_ROW_INPUTS / PART + STEP_PARTS]; /* for row_cells */
+} row_scratch;
+
+_Static_assert(sizeof(row_scratch) <= sizeof(float) * PANEL * SLICE, "it fits the scratch");
+
+/* Whether a cell's four quads are too many for the shorts. Its codes are then taken as two nibbles.
+ */
+INLINE bool splits_codes(const format *f) {
+    return form_of(f).segment_quads < CELL_QUADS || form_of(f).is_wide;
+}
+
+INLINE vi cell_dots(vi partial, const vu codes[CELL_QUADS], const vu values[CELL_QUADS]) {
+    UNROLLED for (size_t quad = 0; quad < CELL_QUADS; quad++) {
+        partial = v_dot_bytes(partial, codes[quad], values[quad]);
+    }
+    return partial;
+}
+
+INLINE void lay_out_step(const format *f, const uint8_t *parts, size_t part_bytes,
+                         cell_inputs *to) {
+    const vu starts = v_lane_numbers() / 2 * (uint32_t)part_bytes;
+    const vu one = v_splat_bits(EACH_BYTE(1)), ones[CELL_QUADS] = {one, one, one, one};
+    vu heads[CELL_QUADS];
+    v_load_cells(parts, starts, heads);
+    v_load_cells(parts + offsetof(byte_inputs, values), starts + v_lane_numbers() % 2 * CELL,
+                 to->values);
+    to->scale = (vf)heads[0];
+    const vi partial = cell_dots((vi){0}, ones, to->values);
+    const vi total = DOT_IN_16_BITS ? v_add_shorts(partial) : partial;
+    const int16_t less = (int16_t)-stored_centre(f->centre);
+    if (f->has_minimum)
+        to->sum = to->scale * v_to_float(total);
+    else
+        to->centring =
+            DOT_IN_16_BITS && !splits_codes(f) ? (vi)((vh)partial * (uint16_t)less) : total * less;
+}
+
+__attribute__((noinline, unused)) static void lay_out_cells(const slice_product *p) {
+    const format f = *p->weights.format;
+    const size_t size = input_size(form_of(&f)), depth = p->rows.depth;
+    row_scratch *scratch = p->scratch;
+    cell_inputs *to = scratch->inputs;
+    for (size_t column = 0; column < depth; column += STEP_COLUMNS) {
+        const size_t overlap =
+            (column + STEP_COLUMNS - min_size(depth, column + STEP_COLUMNS)) / PART;
+        for (size_t t = 0; t < p->tokens; t++) {
+            const uint8_t *parts = (const uint8_t *)slice_inputs(p, column) +
+                                   (t * SLICE + column % SLICE) / PART * size;
+            uint8_t shifted[STEP_PARTS * sizeof(wide_inputs)];
+            if (overlap) {
+                memset(shifted, 0, overlap * size);
+                memcpy(shifted + overlap * size, parts, (STEP_PARTS - overlap) * size);
+            }
+            if (size == sizeof(byte_inputs))
+                lay_out_step(&f, overlap ? shifted : parts, sizeof(byte_inputs), to++);
+            else
+                lay_out_step(&f, overlap ? shifted : parts, sizeof(wide_inputs), to++);
+        }
+        for (uint32_t i = 0, part = (uint32_t)(column / PART); p->rows.scales && i < STEP_PARTS;
+             i++)
+            scratch->groups[part + i] =
+                (part + i - (uint32_t)overlap) / (uint32_t)(p->rows.group_size / PART);
+    }
+}
+
+/* Gives the codes as the dot instruction takes them: whole in `low`, or as two nibbles. */
+INLINE void prepare_codes(const format *f, const decoded_cells *w, vu low[CELL_QUADS],
+                          vu high[CELL_QUADS]) {
+    const uint32_t flip = f->centre == 128 && !f->table ? EACH_BYTE(stored_centre(128)) : 0;
+    UNROLLED for (size_t quad = 0; quad < CELL_QUADS; quad++) {
+        const vu codes = f->table ? table_of_codes(f) : w->codes[quad];
+        low[quad] = splits_codes(f) ? low_nibbles(codes) : codes ^ flip;
+        high[quad] = DOT_SIGNED ? (vu)((vb)codes >> 4) : low_nibbles(codes >> 4) ^ flip >> 4;
+        if (!f->table) continue;
+        low[quad] = v_lookup(low[quad], w->codes[quad]);
+        high[quad] = v_lookup(high[quad], w->codes[quad]);
+    }
+}
+
+INLINE void add_step(const format *f, cell_decoder *decode, row_cells r, const cell_inputs *x,
+                     size_t tokens, vf sums[ROW_TOKENS]) {
+    decoded_cells w;
+    vu low[CELL_QUADS], high[CELL_QUADS];
+    decode(r, &w);
+    prepare_codes(f, &w, low, high);
+    UNROLLED for (size_t t = 0; t < ROW_TOKENS; t++) {
+        if (t > 0 && t == tokens) break;
+        vi dots = f->has_minimum || splits_codes(f) ? (vi){0} : x[t].centring;
+        dots = cell_dots(dots, low, x[t].values);
+        if (DOT_IN_16_BITS) dots = v_add_shorts(dots);
+        if (splits_codes(f))
+            dots = v_dot_shorts(dots + x[t].centring, (vu)cell_dots((vi){0}, high, x[t].values),
+                                v_splat_bits(0x00100010));
+        if (f->has_minimum) sums[t] = v_multiply_add(w.minimum, x[t].sum, sums[t]);
+        sums[t] = v_multiply_add(v_to_float(dots) * w.scale, x[t].scale, sums[t]);
+    }
+}
+
+INLINE void multiply_int8_rows(const format *f, cell_decoder *decode,
+                               const slice_product *product) {
+    lay_out_cells(product);
+    const slice_product p = *product;
+    const row_scratch *scratch = p.scratch;
+    /* A turn of the loop takes a step, or all the steps of a long block. */
+    const size_t columns = max_size(f->block_length, STEP_COLUMNS),
+                 bytes = source_bytes(f, columns);
+    const size_t row_bytes = source_bytes(f, p.rows.depth);
+    const size_t lead =
+        row_bytes == p.rows.stride ? p.lead : pieces(p.lead, row_bytes) * p.rows.stride;
+    ROLLED for (size_t row = 0; row < p.row_count; row++) {
+        const uint8_t *start = p.rows.data + row * p.rows.stride;
+        const cell_inputs *x = scratch->inputs;
+        row_cells r = {.groups = scratch->groups};
+        if (f->type == SWIGLU_I8_GROUPED) r.scales = p.rows.scales + row * p.rows.scales_stride;
+        vf sums[ROW_TOKENS] = {0};
+        ROLLED for (size_t done = 0; done < row_bytes; done += bytes, r.groups += STEP_PARTS) {
+            r.from = start + (f->block_length == SLICE ? done : min_size(done, row_bytes - bytes));
+            if (__builtin_expect(lead != 0, 1)) prefetch_bytes((uintptr_t)r.from + lead, bytes);
+            UNROLLED for (r.first = 0; r.first < columns / CELL; r.first += LANES, x += p.tokens) {
+                add_step(f, decode, r, x, p.tokens, sums);
+            }
+        }
+        UNROLLED for (size_t t = 0; t < ROW_TOKENS; t++) {
+            if (t < p.tokens) p.sums[t * PANEL + row] = v_add_across(sums[t]);
+        }
+    }
+}
+
+#endif
