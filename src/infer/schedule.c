@@ -4,12 +4,8 @@ enum {
     /* Weights times tokens that pay for a round, and for each task in it. */
     WORK_PER_ROUND = 1 << 16,
     WORK_PER_TASK = 1 << 15,
-    /* This many tokens pay for reading a panel again. */
-    FEWEST_TOKENS_IN_CUT = 32,
     /* Tasks finish together if no late item is more than this part of a task's share. */
-    CUTS_OF_A_SHARE = 4,
-    /* A layer with more tokens is limited by arithmetic, and keeps its sums in the L1 cache. */
-    TALL_LAYER_TOKENS = 4
+    CUTS_OF_A_SHARE = 4
 };
 
 /* A piece is a panel for all of its job's tokens, or for a range of a crowded expert's. Each piece
@@ -144,7 +140,7 @@ void swiglu_run_round(const token_tile *t, role which, item_fn *fn) {
     while (!plan_items(&plan, threads) && plan.height > lowest_height(t, which)) plan.height /= 2;
     plan.is_tall =
         plan.height == PANEL &&
-        (t->mixes ? t->tokens < 2 * FEWEST_TOKENS_IN_CUT : t->tokens <= TALL_LAYER_TOKENS);
+        t->tokens <= (t->mixes ? TALL_MIXTURE_TOKENS : active_tuning()->most_tokens[TALL_LIMIT]);
     const size_t panels = min_size(MOST_ITEM_PANELS, t->memory.tokens / t->tokens);
     const work_list work = {plan.piece_count * plan.cuts, threads,
                             .piece_items = plan.is_tall ? panels : plan.cuts};

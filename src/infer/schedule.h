@@ -5,6 +5,13 @@
 
 #include "infer/tile.h"
 
+enum {
+    /* This many tokens pay for reading a panel again. */
+    FEWEST_TOKENS_IN_CUT = 32,
+    /* Up to here no expert's tokens are cut, so an item can take neighbouring panels. */
+    TALL_MIXTURE_TOKENS = 2 * FEWEST_TOKENS_IN_CUT - 1
+};
+
 /* Some rows of one job's matrix, for some of that job's tokens. Where experts are added up, it is
  * those rows of every job, for all of the tile's tokens, and `job` is 0. The rows may be
  * several panels, if the sums of all of them fit a task's memory. */

@@ -34,6 +34,18 @@ __attribute__((always_inline)) static inline void prefetch_bytes(uintptr_t addre
         prefetch_address(address + offset);
 }
 
+/* In place of prefetching: reads a byte of each line, in order, and gives `from` for the real loads
+ * to follow. AMD's own prefetcher follows only a stream whose lines are first asked for in order,
+ * which neither a decoder nor the compiler keeps to. Out of order, a Zen 4 reads up to 45% less. */
+__attribute__((always_inline)) static inline const uint8_t *touch_in_order(const uint8_t *from,
+                                                                           size_t bytes) {
+#pragma GCC unroll 64
+    for (size_t end = CACHE_LINE; end < bytes + CACHE_LINE; end += CACHE_LINE)
+        (void)*(const volatile uint8_t *)(from + min_size(end, bytes) - 1);
+    __asm__ volatile("" : "+r"(from));
+    return from;
+}
+
 __attribute__((always_inline)) static inline void prefetch_for(prefetcher *p, size_t work) {
     for (p->work_to_next -= (int64_t)work; p->work_to_next < 0;) {
         prefetch_address(p->address);

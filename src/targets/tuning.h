@@ -33,6 +33,9 @@ typedef enum token_limit {
      * 10 to 20%. Intel's needs them, and reads four streams a tenth faster than one. */
     FLOAT_STREAM_LIMIT,
     INT8_STREAM_LIMIT,
+    /* A task takes several neighbouring panels of gate, and then of up, so that it reads long
+     * streams. More tokens are limited by arithmetic, and keep their sums in the L1 cache. */
+    TALL_LIMIT,
     TOKEN_LIMITS
 } token_limit;
 
@@ -63,27 +66,27 @@ enum {
 /* The limits are in the order above. Each comment says where its row was measured. */
 /* clang-format off */
 static const tuning tunings[TUNING_ROWS] = {
-    /*              row  compr.  f16  f8  decoded  direct  wide  held  pass  strip  streams */
+    /*              row  compr.  f16  f8  decoded  direct  wide  held  pass  strip  streams  tall */
     /* x86-64 without vectors; WebAssembly takes it unmeasured. */
-    {"portable",    {4,     0,    6,  6,     5,      3,     7,    0,    0,    1,    0,  0},
+    {"portable",    {4,     0,    6,  6,     5,      3,     7,    0,    0,    1,    0,  0,   4},
      1024, 1536, 4096, 128 << 10, NULL},
     /* Not measured: these follow AVX-512 where registers decide, and AVX2 where lanes do. */
-    {"NEON",        {4,    24,   23,  6,    16,      3,     7,    0,    1,    1,    0,  0},
+    {"NEON",        {4,    24,   23,  6,    16,      3,     7,    0,    1,    1,    0,  0,   4},
      1024, 1536, 4096, 128 << 10, NULL},
     /* Zen 3 for the float kernels, and Skylake-SP for the rest. */
-    {"AVX2",        {4,     4,   23,  6,     5,      3,     7,    0,    1,    1,    0,  0},
+    {"AVX2",        {4,     4,   23,  6,     5,      3,     7,    0,    1,    1,    0,  0,   4},
      1024, 1536, 4096, 128 << 10, &tunings[AVX2_AMD_TUNING]},
     /* Zen 3. The streams follow a trial of one token on Zen 4, and were not timed here. */
-    {"AVX2, AMD",   {4,     4,   23,  6,     5,      3,     7,    0,    1,    1,    1,  2},
+    {"AVX2, AMD",   {4,     4,   23,  6,     5,      3,     7,    0,    1,    1,    1,  2,   4},
      1024, 1536,    0, 128 << 10, NULL},
     /* Zen 5 for the float kernels, and Skylake-SP for the rest. */
-    {"AVX-512",     {4,    24,  159,  6,    16,      3,     7,    0,    6,    1,    0,  0},
+    {"AVX-512",     {4,    24,  159,  6,    16,      3,     7,    0,    6,    1,    0,  0,   4},
      1024, 1536, 4096, 128 << 10, NULL},
     /* Zen 5 for the kernels, Ice Lake for four streams, and Skylake-SP for the leads. */
-    {"VNNI",        {4,    24,  159,  6,    16,      1,     1,  127,    6,    1,    0,  0},
+    {"VNNI",        {4,    24,  159,  6,    16,      1,     1,  127,    6,    1,    0,  0,   4},
      1024, 1536, 4096, 128 << 10, &tunings[AVX512_AMD_TUNING]},
     /* Zen 5. The streams, and INT8_DIRECT for their sake, follow a trial of one token on Zen 4. */
-    {"VNNI, AMD",   {4,    24,  159,  6,    16,      2,     2,  127,    6,    1,    4,  2},
+    {"VNNI, AMD",   {4,    24,  159,  6,    16,      2,     2,  127,    6,    1,    4,  2,   4},
      1024, 1536,    0, 128 << 10, NULL},
 };
 /* clang-format on */

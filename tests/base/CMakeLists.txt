@@ -1,5 +1,6 @@
 swiglu_add_test(base NO_BLAS INTERNAL)
 swiglu_add_test(arena NO_BLAS INTERNAL)
+swiglu_add_test(shares NO_BLAS INTERNAL)
 swiglu_add_test(cgroup NO_BLAS INTERNAL)
 swiglu_add_test(pool NO_BLAS)
 foreach(name threads allocations float_mode far_rows)

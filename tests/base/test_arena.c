@@ -20,7 +20,8 @@ int main(void) { return RUN_TESTS(CASE(other_builds_have_no_gaps)); }
 
 #else
 
-enum { D = 64, H = 9600, TOKENS = 3, TASKS = 3, SUMS_BYTES = TOKENS * PANEL_ROWS * sizeof(float) };
+enum { D = 64, H = 9600, TOKENS = 3, TASKS = 3 };
+enum { SUMS_BYTES = 16 * TOKENS * PANEL_ROWS * sizeof(float) }; /* an item has up to 16 panels */
 
 /* How many stretches of exactly that length lie between poisoned bytes. */
 static size_t arrays_of(size_t length, const uint8_t *memory, size_t bytes) {

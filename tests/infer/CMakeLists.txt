@@ -1,7 +1,7 @@
 foreach(name linear linears layer matrices shard experts routing adapters adapter_bits)
   swiglu_add_test(${name} PER_ISA NO_BLAS)
 endforeach()
-swiglu_add_test(differential PER_ISA NO_BLAS SOURCES drawn_layer.c)
+swiglu_add_test(differential PER_ISA NO_BLAS INTERNAL SOURCES drawn_layer.c thresholds.c)
 foreach(name same_bits corners)
   swiglu_add_test(${name} PER_ISA)
 endforeach()

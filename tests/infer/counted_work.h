@@ -1,5 +1,5 @@
-/* A model of many cores. Products are counted and not computed, and each item of work goes to the
- * task that would be free first. */
+/* A model of many cores. Products are counted and not computed. Each task is a thread with a clock
+ * of its own, and only the one whose clock is the earliest runs. */
 #ifndef TESTS_COUNTED_WORK_H
 #define TESTS_COUNTED_WORK_H
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "drawn_layer.h"
+#include "thresholds.h"
 
 enum {
     CASES = 150,
@@ -13,16 +14,9 @@ enum {
     WORK_TO_MAKE_A_WEIGHT = 30
 };
 
-/* The longest batch on the near side of a threshold, at which a call changes its kernel or starts
- * another tile. */
-static size_t draw_threshold(void) {
-    static const size_t thresholds[] = {16, 23, 24, 127, 159, 256, 512};
-    return PICK(thresholds);
-}
-
 static size_t draw_tokens(void) {
-    if (one_in(4)) {
-        const size_t threshold = draw_threshold();
+    if (one_in(2)) {
+        const size_t threshold = threshold_in_use(random_below(1 << 30));
         return threshold + random_flag();
     }
     return random_below(one_in(8) ? 40 : 10);
@@ -32,6 +26,7 @@ typedef enum call_kind { ONE_LAYER, ADAPTED_LAYER, LINEARS, EXPERTS, CALL_KINDS 
 
 typedef struct drawn_call {
     call_kind kind;
+    const char *tuning;
     batch_case batch;
     size_t count, per_token;
     layer_plan plans[MOST_LAYERS];
@@ -100,8 +95,8 @@ static void describe_call(const drawn_call *call, const char *stage) {
     static const char *const kinds[CALL_KINDS] = {"one layer", "adapters", "linears", "experts"};
     char plans[800] = "";
     for (size_t i = 0; i < call->count; i++) describe_plan(&call->plans[i], plans, sizeof plans);
-    describe_case("%s, %zu tokens, threading %d, %s%s", kinds[call->kind], call->batch.tokens,
-                  call->batch.threads, stage, plans);
+    describe_case("%s, %zu tokens, threading %d, tuned for %s, %s%s", kinds[call->kind],
+                  call->batch.tokens, call->batch.threads, call->tuning, stage, plans);
 }
 
 /* A rounded input could fall on either side of a kink, and so have either slope, which no variance
@@ -115,6 +110,7 @@ static void smooth_if_rounded(layer_plan *plan) {
 
 static void draw_call(drawn_call *call) {
     *call = (drawn_call){.kind = random_below(CALL_KINDS)};
+    call->tuning = use_tuning_row(random_below(1 << 30));
     call->count = call->kind >= LINEARS ? 1 + random_below(MOST_LAYERS) : 1;
     call->batch = draw_batch(call->kind);
     draw_plans(call);

@@ -1,6 +1,8 @@
 foreach(name elementwise conversions)
   swiglu_add_test(${name} PER_ISA F32_ONLY NO_BLAS)
 endforeach()
+swiglu_add_test(products PER_ISA NO_BLAS INTERNAL SOURCES forcing.c plain_product.c)
+target_link_options(test_products PRIVATE LINKER:--wrap=swiglu_multiply_panel)
 
 add_test_tool(sweep)
 set(full_sweeps "")

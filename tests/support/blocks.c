@@ -78,9 +78,13 @@ void put_float(swiglu_type type, uint8_t *at, float value) {
 
 /* tests/targets/digests.c depends on the order and the number of these draws. */
 void make_block(swiglu_type type, uint8_t *block, float rms, uint64_t *random) {
-    const recipe *r = recipe_for(type);
     const size_t bytes = swiglu_describe_type(type).block_bytes;
     for (size_t i = 0; i < bytes; i++) block[i] = (uint8_t)next_random(random);
+    put_scale(type, block, rms, random);
+}
+
+void put_scale(swiglu_type type, uint8_t *block, float rms, uint64_t *random) {
+    const recipe *r = recipe_for(type);
     const float either_sign = next_random(random) & 1 ? rms : -rms;
     const float scale = either_sign * (1 + next_uniform(random, 0.5f)) / r->unit_rms;
     const float weight = next_uniform(random, 2 * rms);

@@ -16,6 +16,9 @@ bool is_quantised(swiglu_type type);
  */
 void make_block(swiglu_type type, uint8_t *block, float rms, uint64_t *random);
 
+/* The same, but the block keeps all else. */
+void put_scale(swiglu_type type, uint8_t *block, float rms, uint64_t *random);
+
 /* One weight of a float type. bf16 is truncated, and the others are rounded. */
 void put_float(swiglu_type type, uint8_t *at, float value);
 

@@ -2,7 +2,6 @@
 
 #include "cases.h"
 
-/* Each of these has a tile or a kernel of its own on some instruction set. */
 static const size_t batches[] = {1, 2, 3, 4, 5, 6, 7, 8, PATH_TOKENS};
 
 size_t paths_for(swiglu_type type) { return modes_for(type) * COUNT(batches); }

@@ -1,5 +1,7 @@
-/* Every way that a product can take through the kernels. A test of products that loops over these,
- * on a matrix of PATH_ROWS rows, reaches each kernel and each packer of its type. */
+/* Every layout and arithmetic, for short batches. A test that loops over these, on a matrix of
+ * PATH_ROWS rows, reaches each packer of its type. tests/kernels/test_products.c reaches each
+ * kernel.
+ */
 #ifndef TESTS_PATHS_H
 #define TESTS_PATHS_H
 
@@ -7,7 +9,7 @@
 #include "variants.h"
 
 enum {
-    PANEL_ROWS = 64, /* borrowed, these are read in place for a few tokens */
+    PANEL_ROWS = 64,
     STRIP_ROWS = 16, /* these are packed straight from the caller's rows, and fewer from a copy */
     PATH_ROWS = PANEL_ROWS + STRIP_ROWS + 3,
     PATH_TOKENS = 17 /* the most of any path */

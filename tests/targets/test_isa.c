@@ -103,6 +103,14 @@ TEST(each_extension_is_needed) {
     assert_features_without(leaf7_1_eax, 4, CPU_AVX2 | BOTH_AVX512);
 }
 
+TEST(vbmi_is_a_feature_of_its_own) {
+    x86_report cpu = everything;
+    cpu.leaf7_ecx |= 1u << 1;
+    assert_int_equal(x86_features(cpu), BOTH_AVX2 | BOTH_AVX512 | CPU_AVX512_VBMI);
+    cpu.xcr0 = 0x07;
+    assert_int_equal(x86_features(cpu), BOTH_AVX2);
+}
+
 TEST(the_bf16_instruction_is_used_on_amd_only) {
     x86_report cpu = everything;
     memcpy(&cpu.leaf0_ebx, "AuthenticAMD", sizeof cpu.leaf0_ebx);
@@ -116,6 +124,6 @@ TEST(the_bf16_instruction_is_used_on_amd_only) {
 int main(void) {
     return RUN_TESTS(CASE(the_best_level_is_chosen_and_can_only_be_lowered),
                      CASE(registers_that_the_os_does_not_save_are_not_used),
-                     CASE(each_extension_is_needed),
+                     CASE(each_extension_is_needed), CASE(vbmi_is_a_feature_of_its_own),
                      CASE(the_bf16_instruction_is_used_on_amd_only));
 }

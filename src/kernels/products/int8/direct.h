@@ -46,6 +46,7 @@ INLINE void multiply_directly(const format *f, decoder *decode, bool one_token, 
     const uint8_t *block = p.weights.data, *x = p.input;
     const uint8_t *end = block + strip_bytes(f, p.weights.depth);
     ROLLED for (size_t column = 0; block < end; block += block_bytes) {
+        if (!p.lead) block = touch_in_order(block, block_bytes);
         ROLLED for (size_t first = 0; first < parts; first += f->period) {
             prefetch_for(ahead, work);
             UNROLLED for (unsigned phase = 0; phase < f->period; phase++) {
