@@ -17,12 +17,13 @@ PEAK_FORMS = {
     "smmla": "smmla v{}.4s, v30.16b, v31.16b",
     "fmla": "fmla v{}.4s, v30.4s, v31.s[0]",
 }
-QUANTISED = ("Q8_0", "Q4_K", "Q6_K")
+# A kernel for many tokens is named after its type's form.
+FORMS = {"Q8_0": "1080", "Q4_K": "1180", "Q6_K": "2040"}
 # Each is a weight type, its unit, the kernel for many tokens, and the instruction that counts.
 KERNELS = [
-    *((name, "neon_dot", "multiply_many_tokens", "sdot") for name in QUANTISED),
-    *((name, "neon_i8mm", "multiply_many_tokens", "smmla") for name in QUANTISED),
-    *((name, "neon", f"multiply_{name}", "fmla") for name in ("F32", "BF16", "F16")),
+    *((name, "neon_dot", f"many_tokens_{form}", "sdot") for name, form in FORMS.items()),
+    *((name, "neon_i8mm", f"many_tokens_{form}", "smmla") for name, form in FORMS.items()),
+    *((name, "neon", f"float_tiles_{name}", "fmla") for name in ("F32", "BF16", "F16")),
 ]
 ITERATIONS = 200
 

@@ -3,7 +3,6 @@
 #include <stdatomic.h>
 
 #include "base/numbers.h"
-
 /* The ranges lie on the caller's stack. Past this many, neighbouring tasks share one. */
 enum { MOST_HOMES = 128 };
 
@@ -25,7 +24,7 @@ static uint64_t range_as_word(item_range range) { return range.begin | (uint64_t
 static item_range split_off(const sharing *all, item_range *left, bool from_back) {
     if (left->begin == left->end) return *left;
     const size_t count = left->end - left->begin, piece = all->piece_items;
-    const size_t most = count > piece || all->tasks == 1 ? count : pieces(count, 2);
+    const size_t most = all->tasks == 1 ? count : max_size(count / 2, 1);
     item_range taken = *left;
     if (from_back)
         left->end = taken.begin = max_size((left->end - 1) / piece * piece, left->end - most);
@@ -61,10 +60,11 @@ void swiglu_share_out(const team *workers, work_list work, share_fn *fn, void *a
     all.piece_items = max_size(work.piece_items, 1);
     all.fn = fn;
     all.arg = arg;
-    for (uint64_t i = 0; i < all.home_count; i++) {
-        const item_range range = {(size_t)(work.items * i / all.home_count),
-                                  (size_t)(work.items * (i + 1) / all.home_count)};
-        atomic_init(&all.homes[i].left, range_as_word(range));
+    for (size_t i = all.home_count, end = work.items; i-- > 0;) {
+        const size_t begin = work.range_begin ? work.range_begin(arg, i, all.home_count)
+                                              : (size_t)((uint64_t)work.items * i / all.home_count);
+        atomic_init(&all.homes[i].left, range_as_word((item_range){begin, end}));
+        end = begin;
     }
     swiglu_run_tasks(workers, threads, all.tasks, do_share, &all);
 }

@@ -12,9 +12,11 @@
 typedef struct work_list {
     size_t items; /* fewer than 2^32 */
     size_t most_tasks;
-    /* Optional. Each so many items make a piece, which is cheaper to do at once. Towards a range's
-     * end, a task takes only half of what is left, so that the tasks finish together. */
+    /* Optional. Each so many items make a piece, which is cheaper to do at once. A task never takes
+     * more than half of what is left of a range, so that the tasks finish together. */
     size_t piece_items;
+    /* Optional, for items of unequal cost: where the given one of so many ranges begins. */
+    size_t (*range_begin)(const void *arg, size_t range, size_t ranges);
 } work_list;
 
 /* The items from `begin` to `end`, all of one piece. */

@@ -11,11 +11,11 @@
 #define FLOAT_TYPES(X) X(F32) X(F16) X(BF16) X(F8_E4M3)
 #define ONE_PART_TYPES(X) X(Q8_0) X(I8_GROUPED) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(IQ4_NL) X(MXFP4)
 #define SMALL_CODEBOOK_TYPES(X) X(IQ2_XXS) X(IQ2_XS) X(IQ2_S) X(IQ3_XXS) X(IQ3_S)
-#define QUANTISED_TYPES(X)                                                                         \
-    ONE_PART_TYPES(X) X(IQ4_XS) X(NVFP4)                                                           \
-    X(Q2_K) X(Q3_K) X(Q4_K) X(Q5_K) X(Q6_K)                                                        \
-    X(IQ1_S) X(IQ1_M) SMALL_CODEBOOK_TYPES(X)                                                      \
-    X(TQ1_0) X(TQ2_0) X(Q1_0) X(Q2_0)
+#define CODEBOOK_TYPES(X) X(IQ1_S) X(IQ1_M) SMALL_CODEBOOK_TYPES(X)
+#define K_TYPES(X) X(Q2_K) X(Q3_K) X(Q4_K) X(Q5_K) X(Q6_K)
+#define SHIFTED_TYPES(X) /* whose codes are found by shifts and masks */                           \
+    ONE_PART_TYPES(X) X(IQ4_XS) X(NVFP4) K_TYPES(X) X(TQ2_0) X(Q1_0) X(Q2_0)
+#define QUANTISED_TYPES(X) SHIFTED_TYPES(X) X(TQ1_0) CODEBOOK_TYPES(X)
 #define ALL_TYPES(X) FLOAT_TYPES(X) QUANTISED_TYPES(X)
 /* clang-format on */
 
@@ -98,10 +98,10 @@ FORMAT(IQ4_XS,            256,  136,  138,      32,   false,  128,  127,  iq4_co
 FORMAT(MXFP4,              32,   17,   17,      32,   false,   12,   12,  fp4_codes,     1);
 FORMAT(NVFP4,              64,   36,   40,      16,   false,   12,   12,  fp4_codes,     1);
 FORMAT(Q2_K,              256,   84,   84,      16,   true,     0,    3,  NULL,          4);
-FORMAT(Q3_K,              256,  110,  114,      16,   false,    4,    4,  NULL,          8);
+FORMAT(Q3_K,              256,  110,  114,      16,   false,    4,    4,  NULL,          4);
 FORMAT(Q4_K,              256,  144,  148,      32,   true,     0,   15,  NULL,          2);
-FORMAT(Q5_K,              256,  176,  180,      32,   true,     0,   31,  NULL,          8);
-FORMAT(Q6_K,              256,  210,  210,      16,   false,   32,   32,  NULL,          4);
+FORMAT(Q5_K,              256,  176,  180,      32,   true,     0,   31,  NULL,          2);
+FORMAT(Q6_K,              256,  210,  210,      16,   false,   32,   32,  NULL,          1);
 FORMAT(IQ1_S,             256,   50,   50,      32,   false,   16,    9,  iq1_codes,     1);
 FORMAT(IQ1_M,             256,   56,   58,      16,   false,   16,    9,  iq1_codes,     1);
 FORMAT(IQ2_XXS,           256,   66,   70,      32,   false,   64,   43,  iq2_codes,     1);
@@ -127,9 +127,7 @@ static inline bool has_small_codebook(const format *f) {
     return f->index >= INDEX_IQ2_XXS && f->index <= INDEX_IQ3_S;
 }
 
-static inline bool has_codebook(const format *f) {
-    return has_small_codebook(f) || f->index == INDEX_IQ1_S || f->index == INDEX_IQ1_M;
-}
+static inline bool has_codebook(const format *f) { return f->index >= INDEX_IQ1_S; }
 
 /* Block lengths are powers of two, so a shift divides. */
 static inline size_t blocks_in(const format *f, size_t columns) {

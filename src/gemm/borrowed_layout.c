@@ -52,8 +52,8 @@ static void start_window(panel_walk *walk, size_t offset, size_t strips) {
 
 static void read_borrowed_slice(panel_walk *walk, size_t offset, packed_slice *slice) {
     const panel *p = &walk->product->weights;
-    const size_t depth = min_size(SLICE, p->depth - offset);
-    if (walk->plan.lead && offset == walk->window_end) start_window(walk, offset, slice->strips);
+    const size_t depth = min_size(slice->depth, p->depth - offset);
+    if (walk->plan.lead && offset >= walk->window_end) start_window(walk, offset, slice->strips);
     slice->data = walk->scratch->packed;
     slice->stride = round_up(strip_bytes(slice->format, depth), CACHE_LINE);
     for (size_t strip = 0; strip < slice->strips; strip++)

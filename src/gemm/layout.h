@@ -16,7 +16,8 @@ typedef struct panel_walk {
 } panel_walk;
 
 typedef struct layout {
-    /* Gives the slice its `data` and `stride`, for the columns from `offset` into the panel. */
+    /* Gives the slice its `data` and `stride`, for its `depth` columns from `offset` into the
+     * panel. */
     void (*read_slice)(panel_walk *walk, size_t offset, packed_slice *slice);
     /* For a layout of whole strips: what the first `depth` columns of one take. */
     size_t (*strip_bytes)(const format *f, size_t depth);
@@ -40,7 +41,8 @@ static inline const uint8_t *borrowed_at(const operand *matrix, size_t row, size
 
 strip_source swiglu_source_at(const operand *matrix, size_t row, size_t column, size_t depth);
 
-/* Packs the borrowed strip that starts at `row`, for up to SLICE columns from `column`. */
+/* Packs the borrowed strip that starts at `row`, for up to SLICE columns from `column`. A whole
+ * strip of quantised weights may have any depth. */
 void swiglu_pack_slice(const operand *matrix, size_t row, size_t column, size_t depth, uint8_t *to,
                        prefetcher *ahead);
 

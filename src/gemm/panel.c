@@ -1,6 +1,5 @@
 /* Carrying out a plan. */
 #include "gemm/layout.h"
-
 static size_t work_per_weight(kernel_id kernel, const operand *matrix, size_t tokens) {
     const bool widens = kernel == WIDENED_TILES || kernel == DECODED_TILES;
     return tokens + (is_quantised(&matrix->format) ? DECODING_WORK : 0) +
@@ -21,7 +20,8 @@ static slice_product start_product(const panel_product *p, panel_scratch *scratc
                            .scratch = scratch->decoded};
 }
 
-/* The layout gives each slice in turn. */
+/* The layout gives each slice in turn. A lone strip takes as many at once as a panel has room for,
+ * if the kernel can. */
 static void multiply_slices(product_plan plan, const panel_product *p, slice_product slice,
                             panel_scratch *scratch) {
     const operand *matrix = p->weights.matrix;
@@ -31,12 +31,14 @@ static void multiply_slices(product_plan plan, const panel_product *p, slice_pro
                        .work_per_weight = work_per_weight(plan.kernel, matrix, p->tokens),
                        .scratch = scratch,
                        .ahead = NO_PREFETCHES};
+    const bool is_long = swiglu_kernels[plan.kernel].source == FROM_LONG_STRIPS;
+    const size_t slices = is_long && p->weights.rows == STRIP ? STRIPS : 1;
     for (size_t offset = 0;;) {
-        slice.weights.depth = round_up(min_size(SLICE, p->weights.depth - offset), 2);
+        slice.weights.depth = round_up(min_size(slices * SLICE, p->weights.depth - offset), 2);
         layout_of(matrix)->read_slice(&walk, offset, &slice.weights);
         multiply(&slice, &walk.ahead);
-        if ((offset += SLICE) >= p->weights.depth) return;
-        slice.input = (const uint8_t *)slice.input + slice.input_step;
+        if ((offset += slices * SLICE) >= p->weights.depth) return;
+        slice.input = (const uint8_t *)slice.input + slices * slice.input_step;
         slice.add = true;
     }
 }

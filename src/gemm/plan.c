@@ -1,7 +1,6 @@
 #include "gemm/plan.h"
 
 #include "gemm/layout.h"
-
 const kernel_entry swiglu_kernels[KERNEL_COUNT] = {
     [FLOAT_ROWS] = {"float rows", FROM_ROWS, .strips = 1, .tokens = ROW_TOKENS},
     [COMPRESSED_TILES] = {"compressed tiles", FROM_COMPRESSED_STRIPS, .strips = STRIPS},
@@ -11,7 +10,6 @@ const kernel_entry swiglu_kernels[KERNEL_COUNT] = {
     [INT8_ROWS] = {"int8 rows", FROM_ROWS, .strips = 1, .tokens = ROW_TOKENS,
                    .inputs = MOST_ROW_INPUTS, .least_depth = SLICE},
     [INT8_ONE_TOKEN] = {"int8 one token", FROM_LONG_STRIPS, .strips = 1, .tokens = 1},
-    [INT8_DIRECT] = {"int8 direct", FROM_LONG_STRIPS, .strips = 1},
     [INT8_HELD] = {"int8 held", FROM_STRIPS, .strips = 2},
     [INT8_MATRICES] = {"int8 matrices", FROM_STRIPS, .strips = 1},
     [INT8_TILES] = {"int8 tiles", FROM_STRIPS, .strips = 1},
@@ -30,21 +28,20 @@ bool swiglu_kernel_takes(kernel_id kernel, const panel_product *p) {
            (!matrix->packed && !matrix->view.transposed && !p->needs_packed_bits);
 }
 
+static size_t bits_per_weight(const format *f) { return blocks_in(f, 8 * f->block_bytes); }
+
 /* The most tokens for which a kernel is preferred to those after it in the table. */
 static size_t most_tokens_for(kernel_id kernel, const operand *matrix, const tuning *row) {
     const format *f = &matrix->format;
     const size_t *most = row->most_tokens;
     switch (kernel) {
     case FLOAT_ROWS:
-    case INT8_ROWS: return most[ROW_LIMIT];
+    case INT8_ROWS: return most[bits_per_weight(f) < 6 ? SMALL_ROW_LIMIT : ROW_LIMIT];
     case COMPRESSED_TILES: return most[COMPRESSED_LIMIT];
     case FLOAT_TILES: return most[f->block_bytes == 1 ? FLOAT_8_LIMIT : FLOAT_16_LIMIT];
     case DECODED_TILES: return most[DECODED_LIMIT];
-    case INT8_ONE_TOKEN: return true;
-    case INT8_DIRECT:
-        return most[swiglu_active_isa()->int8->has_wide_codes(f) ? DIRECT_WIDE_LIMIT
-                                                                 : DIRECT_LIMIT];
-    case INT8_HELD: return most[HELD_LIMIT];
+    case INT8_HELD:
+        return most[swiglu_active_isa()->int8->has_wide_codes(f) ? HELD_WIDE_LIMIT : HELD_LIMIT];
     default: return SIZE_MAX;
     }
 }
@@ -64,32 +61,32 @@ static kernel_id choose_kernel(const panel_product *p, const tuning *row) {
 }
 
 static product_plan plan_for_borrowed(kernel_id kernel, const panel_product *p, const tuning *row) {
-    if (kernel == FLOAT_ROWS) return (product_plan){kernel, PANEL, row->float_lead};
-    if (kernel == INT8_ROWS) return (product_plan){kernel, PANEL, row->row_lead};
-    const bool by_strips = swiglu_kernels[kernel].source == FROM_LONG_STRIPS &&
-                           p->tokens <= row->most_tokens[BORROWED_STRIP_LIMIT];
-    const size_t height = by_strips ? STRIP : PANEL;
-    return (product_plan){kernel, height, row->window_bytes / height};
+    const streaming *s = row->streams;
+    if (kernel == FLOAT_ROWS) return (product_plan){kernel, PANEL, s->float_lead};
+    if (kernel == INT8_ROWS) {
+        const bool unaided =
+            p->tokens == 1 && bits_per_weight(&p->weights.matrix->format) >= s->unaided_row_bits;
+        return (product_plan){kernel, PANEL, unaided ? 0 : s->row_lead};
+    }
+    /* For one token, a whole panel's window would leave the L1 cache before it was packed. */
+    const size_t height = kernel == INT8_ONE_TOKEN ? STRIP : PANEL;
+    return (product_plan){kernel, height, s->window_bytes / height};
 }
 
 static product_plan plan_for_packed(kernel_id kernel, const panel_product *p, const tuning *row) {
     const operand *matrix = p->weights.matrix;
     const format *f = &matrix->format;
-    const size_t *most = row->most_tokens;
-    const product_plan one_stream = {kernel, STRIP, .lead = 0};
-    if (swiglu_kernels[kernel].source == FROM_LONG_STRIPS) {
-        /* A codebook type's planes are not read in order, so its lead covers a block more. */
-        if (has_codebook(f))
-            return (product_plan){kernel, PANEL, row->strip_lead + STRIP * f->packed_bytes};
-        if (p->tokens <= most[INT8_STREAM_LIMIT]) return one_stream;
-        return (product_plan){kernel, PANEL, row->strip_lead};
-    }
-    /* A strip of narrower floats is one chain of FMAs, which could not keep up with memory. */
-    if (f->type == SWIGLU_F32 && p->tokens <= most[FLOAT_STREAM_LIMIT]) return one_stream;
+    const streaming *s = row->streams;
     const size_t slice = layout_of(matrix)->strip_bytes(f, min_size(SLICE, p->weights.depth));
+    if (kernel == INT8_ONE_TOKEN) {
+        /* Strips side by side take turns by whole slices, so their lead is at least one. */
+        const size_t lead = s->strips > 1 ? max_size(s->strip_lead, slice) : s->strip_lead;
+        return (product_plan){kernel, s->strips * STRIP,
+                              bits_per_weight(f) >= s->unaided_strip_bits ? 0 : lead};
+    }
     const bool one_pass =
-        !matrix->compressed && !is_quantised(f) && p->tokens <= most[ONE_PASS_LIMIT];
-    return (product_plan){kernel, PANEL, one_pass ? min_size(row->float_lead, slice) : slice};
+        !matrix->compressed && !is_quantised(f) && p->tokens <= row->most_tokens[ONE_PASS_LIMIT];
+    return (product_plan){kernel, PANEL, one_pass ? min_size(s->float_lead, slice) : slice};
 }
 
 product_plan swiglu_choose_plan(const panel_product *product, const tuning *row) {

@@ -16,6 +16,7 @@ typedef struct round_plan {
     item_fn *fn;
     size_t height; /* of a panel */
     size_t piece_count, cuts;
+    size_t load;  /* panels times tokens */
     bool is_tall; /* nothing is cut by tokens, and neighbouring panels are taken together */
 } round_plan;
 
@@ -42,21 +43,19 @@ static size_t lowest_height(const token_tile *t, role which) {
     return STRIP;
 }
 
-/* The panels times tokens that each thread would get, if they shared the round evenly. */
-static size_t even_share(const round_plan *plan, size_t threads) {
-    size_t load = 0;
-    for (size_t i = 0; i < plan->t->job_count; i++)
-        load += panels_of_job(plan, &plan->t->jobs[i]) * plan->t->jobs[i].tokens;
-    return load / threads;
+static size_t load_of_job(const round_plan *plan, const layer_job *work) {
+    return panels_of_job(plan, work) * work->tokens;
 }
 
 /* Numbers the jobs' pieces. An expert that many tokens chose could hold up the round, so it is cut
  * finer than the others. */
 static void number_pieces(round_plan *plan, size_t threads) {
     const token_tile *t = plan->t;
+    plan->load = 0;
+    for (size_t i = 0; i < t->job_count; i++) plan->load += load_of_job(plan, &t->jobs[i]);
     const size_t tokens_in_piece =
         t->mixes && threads > 1
-            ? max_size(FEWEST_TOKENS_IN_CUT, even_share(plan, threads) / CUTS_OF_A_SHARE)
+            ? max_size(FEWEST_TOKENS_IN_CUT, plan->load / threads / CUTS_OF_A_SHARE)
             : t->tokens;
     plan->piece_count = 0;
     for (layer_job *work = t->jobs; work < t->jobs + t->job_count; work++) {
@@ -79,6 +78,15 @@ static bool plan_items(round_plan *plan, size_t threads) {
                      ? 1
                      : max_size(1, min_size(plan->t->tokens / FEWEST_TOKENS_IN_CUT, wanted));
     return 4 * count * plan->cuts >= 3 * round_up(count * plan->cuts, threads);
+}
+
+/* An expert's panel costs as many tokens as chose it, so ranges of equal cost differ in length. */
+static size_t first_expert_piece(const void *arg, size_t range, size_t ranges) {
+    const round_plan *plan = arg;
+    size_t before = (size_t)((uint64_t)plan->load * range / ranges);
+    const layer_job *work = plan->t->jobs;
+    for (; before >= load_of_job(plan, work); work++) before -= load_of_job(plan, work);
+    return work->first_piece + (size_t)((uint64_t)before * work->token_ranges / work->tokens);
 }
 
 static size_t job_of_piece(const token_tile *t, size_t piece) {
@@ -143,6 +151,7 @@ void swiglu_run_round(const token_tile *t, role which, item_fn *fn) {
         t->tokens <= (t->mixes ? TALL_MIXTURE_TOKENS : active_tuning()->most_tokens[TALL_LIMIT]);
     const size_t panels = min_size(MOST_ITEM_PANELS, t->memory.tokens / t->tokens);
     const work_list work = {plan.piece_count * plan.cuts, threads,
-                            .piece_items = plan.is_tall ? panels : plan.cuts};
+                            .piece_items = plan.is_tall ? panels : plan.cuts,
+                            .range_begin = t->mixes && which == UP ? first_expert_piece : NULL};
     swiglu_share_out(&t->workers, work, do_round_share, &plan);
 }

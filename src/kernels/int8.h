@@ -4,8 +4,8 @@
 #define SWIGLU_KERNELS_INT8_H
 
 #include "kernels/decoders/all.h"
-#include "kernels/products/int8/direct.h"
 #include "kernels/products/int8/held.h"
+#include "kernels/products/int8/one_token.h"
 #include "kernels/products/int8/rows.h"
 #include "kernels/strips.h"
 
@@ -19,6 +19,11 @@
 #define MULTIPLY_MANY_TOKENS multiply_int8_tiles
 #endif
 
+#ifdef SWIGLU_COMPACT
+INLINE void many_tokens(int8_form form, const slice_product *product, prefetcher *ahead) {
+    MULTIPLY_MANY_TOKENS(form, *product, ahead);
+}
+#else
 /* Every form has a kernel for many tokens. The compiler drops those that no type calls. */
 #define KERNEL_OF_FORM(scales, minimum, quads, wide)                                               \
     __attribute__((noinline, unused)) static void many_tokens_##scales##minimum##quads##wide(      \
@@ -30,18 +35,18 @@
     if (same_form(form, (int8_form){scales, minimum, quads, wide}))                                \
         many_tokens_##scales##minimum##quads##wide(product, ahead);
 
+/* clang-format off */
 ALL_FORMS(KERNEL_OF_FORM)
 
-__attribute__((always_inline)) INLINE void many_tokens(int8_form form, const slice_product *product,
-                                                       prefetcher *ahead){
-    ALL_FORMS(CALL_IF_FORM_IS)}
+INLINE void many_tokens(int8_form form, const slice_product *product, prefetcher *ahead) {
+    ALL_FORMS(CALL_IF_FORM_IS)
+}
+/* clang-format on */
+#endif
 
 #define INT8_KERNELS_OF(name)                                                                      \
-    static inline void direct_##name(const slice_product *product, prefetcher *ahead) {            \
-        multiply_directly(&format_##name, decode_##name, false, *product, ahead);                  \
-    }                                                                                              \
     static inline void one_token_##name(const slice_product *product, prefetcher *ahead) {         \
-        multiply_directly(&format_##name, decode_##name, true, *product, ahead);                   \
+        multiply_one_token(&format_##name, decode_##name, *product, ahead);                        \
     }                                                                                              \
     static inline void held_##name(const slice_product *product, prefetcher *ahead) {              \
         multiply_held(&format_##name, decode_##name, *product, ahead);                             \
@@ -57,7 +62,7 @@ QUANTISED_TYPES(INT8_KERNELS_OF)
 #ifdef SWIGLU_SIMD_GENERIC_H
 #define ROW_TYPES(X)
 #else
-#define ROW_TYPES(X) ONE_PART_TYPES(X) X(IQ4_XS) X(Q2_K) X(Q3_K) X(Q4_K) X(Q5_K) X(Q6_K)
+#define ROW_TYPES(X) ONE_PART_TYPES(X) X(IQ4_XS) K_TYPES(X)
 #endif
 
 #define ROWS_OF(name)                                                                              \
@@ -66,30 +71,31 @@ QUANTISED_TYPES(INT8_KERNELS_OF)
         multiply_int8_rows(&format_##name, cells_##name, product);                                 \
     }
 
-    ROW_TYPES(ROWS_OF)
+ROW_TYPES(ROWS_OF)
 
-/* For the other types decoding is the larger cost, and two strips at once gain nothing. */
-/* clang-format off */
-#define HELD_TYPES(X)                                                                              \
-    ONE_PART_TYPES(X) X(IQ4_XS) X(NVFP4) X(Q2_K) X(Q4_K) X(Q6_K) X(TQ2_0) X(Q1_0) X(Q2_0)
-/* clang-format on */
+/* On Skylake's AVX-512, a codebook's lookups in memory take so long that the tiles are as fast. A
+ * CPU with VNNI and without VBMI has the same core. */
+#if LANES < 16 || defined HAS_VBMI
+#define ONE_TOKEN_CODEBOOKS(X) CODEBOOK_TYPES(X)
+#elif defined HAS_VNNI
+#define ONE_TOKEN_CODEBOOKS(X) X(IQ1_S) X(IQ1_M) /* which CPUs with VBMI take from here */
+#else
+#define ONE_TOKEN_CODEBOOKS(X)
+#endif
 
-#define INT8_PRODUCTS(name)                                                                        \
-    [INT8_ONE_TOKEN] = IF_KEPT(name, one_token_##name), [MANY_TOKENS_KERNEL] =                     \
-                                                            IF_KEPT(name, many_tokens_##name)
-
-#define COMMON_ENTRY(name) [INDEX_##name].of = {INT8_PRODUCTS(name)},
-#define DIRECT_ENTRY(name) [INDEX_##name].of[INT8_DIRECT] = IF_KEPT(name, direct_##name),
+#define MANY_ENTRY(name) [INDEX_##name].of[MANY_TOKENS_KERNEL] = IF_KEPT(name, many_tokens_##name),
+#define ONE_ENTRY(name) [INDEX_##name].of[INT8_ONE_TOKEN] = IF_KEPT(name, one_token_##name),
 #define ROWS_ENTRY(name) [INDEX_##name].of[INT8_ROWS] = IF_KEPT(name, int8_rows_##name),
-#define HELD_ENTRY(name)                                                                           \
-    [INDEX_##name].of[INT8_HELD] = CAN_HOLD_CODES ? IF_KEPT(name, held_##name) : NULL,
+/* For the other types decoding is the larger cost, and holding the codes gains nothing. */
+#define HELD_ENTRY(name) [INDEX_##name].of[INT8_HELD] = IF_KEPT(name, held_##name),
 
 #define INT8_TABLE                                                                                 \
     {                                                                                              \
         .part_bytes = input_part_bytes, .share_inputs = share_inputs, .round = round_to_int8,      \
         .has_wide_codes = has_wide_codes,                                                          \
-        .types = {QUANTISED_TYPES(COMMON_ENTRY) QUANTISED_TYPES(DIRECT_ENTRY)                      \
-                      HELD_TYPES(HELD_ENTRY) ROW_TYPES(ROWS_ENTRY)},                               \
+        .types = {QUANTISED_TYPES(MANY_ENTRY) SHIFTED_TYPES(ONE_ENTRY) ONE_ENTRY(TQ1_0)            \
+                      ONE_TOKEN_CODEBOOKS(ONE_ENTRY) SHIFTED_TYPES(HELD_ENTRY)                     \
+                          ROW_TYPES(ROWS_ENTRY)},                                                  \
     }
 
 #endif

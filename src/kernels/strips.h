@@ -59,7 +59,8 @@ INLINE void decode_parts(const format *f, decoder *decode, const uint8_t *strip,
                 prefetch_for(&lines, (size_t)f->period * PART * LANES * DECODING_WORK);
                 UNROLLED for (unsigned phase = 0; phase < f->period; phase++, next += step) {
                     decoded_part w;
-                    decode_part(f, decode, (packed_part){block, row, first + phase, phase}, &w);
+                    decode_part(f, decode, (packed_part){block, row, first + phase, phase, false},
+                                &w);
                     store_decoded(f, &w, less, next);
                 }
             }

@@ -109,7 +109,6 @@ typedef enum kernel_id {
     WIDENED_TILES,
     INT8_ROWS,
     INT8_ONE_TOKEN,
-    INT8_DIRECT,
     INT8_HELD,
     INT8_MATRICES,
     INT8_TILES,

@@ -23,6 +23,8 @@ INLINE vf v_fma(vf a, vf b, vf c) {
                                    vf);
 }
 
+INLINE void v_have_by_now(vu x) { (void)x; }
+
 INLINE vi in_order(vi x) { return x; }
 INLINE vf v_accumulate(vf a, vf b, vf c) { return v_multiply_add(a, b, c); }
 INLINE vf v_multiply_add(vf a, vf b, vf c) { return a * b + c; }

@@ -22,6 +22,8 @@ enum { DOT_IN_16_BITS = 1 };
 INLINE vf v_fma(vf a, vf b, vf c) { return vfmaq_f32(c, a, b); }
 
 /* Clang keeps to the order by itself, and spills if it is held to it. */
+INLINE void v_have_by_now(vu x) { (void)x; }
+
 INLINE vi in_order(vi x) {
 #if !defined(SWIGLU_COMPACT) && !defined(__clang__)
     __asm__ volatile("" : "+w"(x));

@@ -51,6 +51,8 @@ INLINE vf v_multiply_add(vf a, vf b, vf c);
 INLINE vf v_accumulate(vf a, vf b, vf c);
 /* x, computed where this stands. Compilers would otherwise start every sum early, and spill. */
 INLINE vi in_order(vi x);
+/* On x86, x is loaded or computed by the time that this stands. */
+INLINE void v_have_by_now(vu x);
 /* These keep a NaN in x. The bound is neither NaN nor zero. */
 INLINE vf v_at_least(vf x, vf bound);
 INLINE vf v_at_most(vf x, vf bound);

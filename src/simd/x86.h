@@ -20,6 +20,13 @@ enum { DOT_IN_16_BITS = 0, DOT_SIGNED = 0 };
 enum { DOT_IN_16_BITS = 1, DOT_SIGNED = 0 };
 #endif
 
+INLINE void v_have_by_now(vu x) {
+#ifndef SWIGLU_COMPACT
+    __asm__ volatile("" : : "v"(x));
+#endif
+    (void)x;
+}
+
 INLINE vi in_order(vi x) {
 #ifndef SWIGLU_COMPACT
     __asm__ volatile("" : "+v"(x));

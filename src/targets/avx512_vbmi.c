@@ -8,6 +8,8 @@
 SMALL_CODEBOOK_TYPES(DECODING_OF)
 
 #define VBMI_ENTRY(name)                                                                           \
-    [INDEX_##name] = {IF_KEPT(name, decode_parts_##name), {{INT8_PRODUCTS(name)}}},
+    [INDEX_##name] = {IF_KEPT(name, decode_parts_##name),                                          \
+                      .by_int8.of = {[INT8_ONE_TOKEN] = IF_KEPT(name, one_token_##name),           \
+                                     [INT8_TILES] = IF_KEPT(name, many_tokens_##name)}},
 
 const codebook_kernels swiglu_avx512_vbmi[TYPE_COUNT] = {SMALL_CODEBOOK_TYPES(VBMI_ENTRY)};

@@ -1,4 +1,4 @@
-/* Every threshold by which gemm/plan.c chooses, in a row for each kind of CPU. Any row is right on
+/* Every threshold by which a product is planned, in a row for each kind of CPU. Any row is right on
  * any CPU, and none changes a packed layer's bits. */
 #ifndef SWIGLU_TARGETS_TUNING_H
 #define SWIGLU_TARGETS_TUNING_H
@@ -7,8 +7,10 @@
 
 /* Each is the most tokens for which a choice pays. */
 typedef enum token_limit {
-    /* FLOAT_ROWS and INT8_ROWS. For more, the faster tiles pay for packing the borrowed rows. */
+    /* FLOAT_ROWS and INT8_ROWS. For more, the faster tiles pay for packing the borrowed rows. That
+     * comes sooner for weights of under 6 bits, which are the cheapest to pack. */
     ROW_LIMIT,
+    SMALL_ROW_LIMIT,
     /* COMPRESSED_TILES expand the weights anew in each tile. For more, they are stored once. */
     COMPRESSED_LIMIT,
     /* FLOAT_TILES on 16 and on 8-bit floats, and DECODED_TILES, widen the weights anew in each
@@ -16,39 +18,46 @@ typedef enum token_limit {
     FLOAT_16_LIMIT,
     FLOAT_8_LIMIT,
     DECODED_LIMIT,
-    /* INT8_DIRECT. For more, larger tiles pay for keeping the codes, which costs most if they are
-     * wide. */
-    DIRECT_LIMIT,
-    DIRECT_WIDE_LIMIT,
-    /* INT8_HELD. For more, storing the codes costs less than loading and storing every sum. */
+    /* INT8_HELD. For more, storing the codes costs less than loading and storing every sum. That
+     * comes later for wide codes, which cost the most to store. */
     HELD_LIMIT,
+    HELD_WIDE_LIMIT,
     /* One tile covers a panel of floats, so a short lead will do. More tokens go over a slice
      * several times, and all of the next must arrive meanwhile. */
     ONE_PASS_LIMIT,
-    /* Borrowed int8 products go a strip at a time, as a whole panel's window would leave the L1
-     * cache before it was packed. */
-    BORROWED_STRIP_LIMIT,
-    /* Packed f32 and quantised weights are read as one stream a thread, strip after strip, with no
-     * prefetch instructions. AMD's own prefetcher follows that best, and those instructions cost it
-     * 10 to 20%. Intel's needs them, and reads four streams a tenth faster than one. */
-    FLOAT_STREAM_LIMIT,
-    INT8_STREAM_LIMIT,
     /* A task takes several neighbouring panels of gate, and then of up, so that it reads long
      * streams. More tokens are limited by arithmetic, and keep their sums in the L1 cache. */
     TALL_LIMIT,
     TOKEN_LIMITS
 } token_limit;
 
-typedef struct tuning {
-    const char *name;
-    size_t most_tokens[TOKEN_LIMITS];
-    /* How many bytes ahead to prefetch weights that are used once, or 0 not to: in each of four
-     * streams of floats, in each of four quantised strips, and in INT8_ROWS's one stream. About
-     * 5 KB in all keeps memory busy, and more is slower. */
-    size_t float_lead, strip_lead, row_lead;
+/* How weights that are used once come from memory. Leads are the bytes to prefetch ahead in each
+ * stream, or 0 not to. About 5 KB in all keeps memory busy, and more is slower. */
+typedef struct streaming {
+    size_t float_lead;           /* in each of four streams */
+    size_t strips;               /* side by side in INT8_ONE_TOKEN: 1 or 4 */
+    size_t strip_lead, row_lead; /* for that, and for INT8_ROWS's one stream */
+    /* For one token, weights of at least so many bits are left to the CPU's own prefetcher. Smaller
+     * ones have so much arithmetic between their loads that it falls behind. */
+    size_t unaided_strip_bits, unaided_row_bits;
     /* Of borrowed weights, prefetched while the window before is multiplied: enough for DRAM to
      * stream, and two fit a 256 KB L2 cache. */
     size_t window_bytes;
+} streaming;
+
+/* Ice Lake and Skylake-SP read a third less without prefetch instructions, and four streams a tenth
+ * faster than one. */
+static const streaming aided_streams = {1024, 4, 1536, 4096, 99, 99, 128 << 10};
+/* Zen 4's own prefetcher does best on a stream that is read strictly in order, and prefetch
+ * instructions cost it 10 to 30%. */
+static const streaming amd_streams = {0, 1, 3072, 3072, 4, 8, 128 << 10};
+/* With AVX2, the same CPU has too much arithmetic for any borrowed row. */
+static const streaming amd_avx2_streams = {0, 1, 3072, 3072, 4, 99, 128 << 10};
+
+typedef struct tuning {
+    const char *name;
+    size_t most_tokens[TOKEN_LIMITS];
+    const streaming *streams;
     const struct tuning *on_amd; /* the row that AMD's CPUs take instead, if any */
 } tuning;
 
@@ -66,28 +75,23 @@ enum {
 /* The limits are in the order above. Each comment says where its row was measured. */
 /* clang-format off */
 static const tuning tunings[TUNING_ROWS] = {
-    /*              row  compr.  f16  f8  decoded  direct  wide  held  pass  strip  streams  tall */
+    /*             rows  compr. f16 f8 decoded   held  pass tall */
     /* x86-64 without vectors; WebAssembly takes it unmeasured. */
-    {"portable",    {4,     0,    6,  6,     5,      3,     7,    0,    0,    1,    0,  0,   4},
-     1024, 1536, 4096, 128 << 10, NULL},
+    {"portable",  {4, 4,    0,    6, 6,    5,    3,   7,  0,  4}, &aided_streams, NULL},
     /* Not measured: these follow AVX-512 where registers decide, and AVX2 where lanes do. */
-    {"NEON",        {4,    24,   23,  6,    16,      3,     7,    0,    1,    1,    0,  0,   4},
-     1024, 1536, 4096, 128 << 10, NULL},
-    /* Zen 3 for the float kernels, and Skylake-SP for the rest. */
-    {"AVX2",        {4,     4,   23,  6,     5,      3,     7,    0,    1,    1,    0,  0,   4},
-     1024, 1536, 4096, 128 << 10, &tunings[AVX2_AMD_TUNING]},
-    /* Zen 3. The streams follow a trial of one token on Zen 4, and were not timed here. */
-    {"AVX2, AMD",   {4,     4,   23,  6,     5,      3,     7,    0,    1,    1,    1,  2,   4},
-     1024, 1536,    0, 128 << 10, NULL},
-    /* Zen 5 for the float kernels, and Skylake-SP for the rest. */
-    {"AVX-512",     {4,    24,  159,  6,    16,      3,     7,    0,    6,    1,    0,  0,   4},
-     1024, 1536, 4096, 128 << 10, NULL},
-    /* Zen 5 for the kernels, Ice Lake for four streams, and Skylake-SP for the leads. */
-    {"VNNI",        {4,    24,  159,  6,    16,      1,     1,  127,    6,    1,    0,  0,   4},
-     1024, 1536, 4096, 128 << 10, &tunings[AVX512_AMD_TUNING]},
-    /* Zen 5. The streams, and INT8_DIRECT for their sake, follow a trial of one token on Zen 4. */
-    {"VNNI, AMD",   {4,    24,  159,  6,    16,      2,     2,  127,    6,    1,    4,  2,   4},
-     1024, 1536,    0, 128 << 10, NULL},
+    {"NEON",      {4, 4,   24,   23, 6,   16,    3,   7,  1,  4}, &aided_streams, NULL},
+    /* Zen 3 for the tiles, and Skylake-SP for the rows and the tall items. */
+    {"AVX2",      {4, 4,    4,   23, 6,    5,    3,   7,  1,  4}, &aided_streams,
+     &tunings[AVX2_AMD_TUNING]},
+    /* Zen 3 for the tiles, and Zen 4 without AVX-512 for the rest. */
+    {"AVX2, AMD", {4, 4,    4,   23, 6,    5,    3,   7,  1,  4}, &amd_avx2_streams, NULL},
+    /* Zen 5 without VNNI for the tiles, and Skylake-SP for the rest. */
+    {"AVX-512",   {4, 4,   24,  159, 6,   16,    3,   7,  6,  4}, &aided_streams, NULL},
+    /* Zen 5 for the tiles. The rest follows the row above. */
+    {"VNNI",      {4, 4,   24,  159, 6,   16,  127, 127,  6,  4}, &aided_streams,
+     &tunings[AVX512_AMD_TUNING]},
+    /* Zen 5 for the tiles, and Zen 4 for the rest. */
+    {"VNNI, AMD", {4, 3,   24,  159, 6,   16,  127, 127,  6,  4}, &amd_streams, NULL},
 };
 /* clang-format on */
 

@@ -35,7 +35,7 @@ static bool note_items(record *r, size_t task, item_range now) {
 
 static void share(record *r, swiglu_parallel_for parallel_for, share_fn *fn) {
     const team workers = {TASKS, parallel_for, .pool = shared_pool()};
-    swiglu_share_out(&workers, (work_list){ITEMS, TASKS, r->piece_items}, fn, r);
+    swiglu_share_out(&workers, (work_list){ITEMS, TASKS, .piece_items = r->piece_items}, fn, r);
     assert_false(r->gave_up);
     for (size_t i = 0; i < ITEMS; i++) assert_int_equal(r->times[i], 1);
 }

@@ -71,9 +71,10 @@ INLINE vf odd_multiple(vf d, vu factor, unsigned bits) {
     return d * v_to_float((vi)((factor + factor + 1) & ((2U << bits) - 1)));
 }
 
-INLINE void nibble_scales(vf d, vu nibbles, decoded_part *w) {
-    w->scale[0] = odd_multiple(d, nibbles, 4);
-    w->scale[1] = odd_multiple(d, nibbles >> 4, 4);
+/* The same for the two nibbles of the top byte. */
+INLINE void nibble_scales(vf d, vu top, decoded_part *w) {
+    w->scale[0] = d * v_to_float((vi)((top >> 23 & 30) | 1));
+    w->scale[1] = d * v_to_float((vi)(top >> 27 | 1));
 }
 
 /* From a word of the parts' factors at `offset`, and the scale after it. */
@@ -188,14 +189,14 @@ INLINE void pack_IQ2_XS(packing p) { pack_scale_then_words(p, 72, 0); }
 
 INLINE void decode_IQ2_XS(packed_part p, decoded_part *w) {
     codes_IQ2_XS(p, w);
-    nibble_scales(f16_at(p, 72) * 0.125F, byte_at(p, 64, p.part) >> 24, w);
+    nibble_scales(f16_at(p, 72) * 0.125F, byte_at(p, 64, p.part), w);
 }
 
 INLINE void pack_IQ2_S(packing p) { pack_scale_then_words(p, 80, 0); }
 
 INLINE void decode_IQ2_S(packed_part p, decoded_part *w) {
     codes_IQ2_S(p, w);
-    nibble_scales(f16_at(p, 80) * 0.125F, byte_at(p, 72, p.part) >> 24, w);
+    nibble_scales(f16_at(p, 80) * 0.125F, byte_at(p, 72, p.part), w);
 }
 
 INLINE void pack_IQ3_XXS(packing p) { pack_xxs(p, 96, 64, 4); }

@@ -50,14 +50,16 @@ INLINE vu plane_bytes(const uint8_t *plane, size_t entries, byte_indices index) 
  * the part. One spreading of the signs serves two quads, in bit 1 and in bit 5. The last lookup has
  * 64 entries, so it ignores whatever the other bits hold. */
 INLINE vu signed_codes(const format *f, vu levels, unsigned level_bits, vu signs, unsigned quad) {
+    enum { FIRST_WHERE_THIRD_ELSE_SECOND = 0xE4 };
     const uint32_t level_mask = EACH_BYTE((1U << level_bits) - 1);
     const vu places = v_lane_numbers() * EACH_BYTE(4) + 0x03020100;
     const vu table =
         v_lookup(v_load_table(f->table),
                  (places >> 2 & level_mask) | bit_field(places, quad % 2 * 4 + 1, 1, 3));
-    const vu index = (levels & level_mask << 2) |
-                     (spread_bits(signs, (int)(quad / 2 * 8) - 1, 1) & ~(level_mask << 2));
-    return (vu)_mm512_permutexvar_epi8((__m512i)index, (__m512i)table);
+    const __m512i index = _mm512_ternarylogic_epi32(
+        (__m512i)levels, (__m512i)spread_bits(signs, (int)(quad / 2 * 8) - 1, 1),
+        (__m512i)v_splat_bits(level_mask << 2), FIRST_WHERE_THIRD_ELSE_SECOND);
+    return (vu)_mm512_permutexvar_epi8(index, (__m512i)table);
 }
 
 /* An entry has eight levels of two bits, and each plane has a quad of them. */
@@ -95,8 +97,10 @@ INLINE void codes_IQ2_XS(packed_part p, decoded_part *w) {
     const vu high = bytes_of_two(first, second, even_bytes + EACH_BYTE(1));
     const byte_indices index = {bytes_of_two(first, second, even_bytes),
                                 {bytes_with(high, EACH_BYTE(1))}};
-    iq2_codes_at(&format_IQ2_XS, swiglu_iq2_xs_planes, 512, index,
-                 with_eighth_signs(bit_field(high, 1, 7, 0)), w);
+    const vu sevens = v_lane_numbers() * EACH_BYTE(4) + 0x03020100;
+    const vu signs = bytes_of_two(with_eighth_signs(sevens),
+                                  with_eighth_signs(sevens + EACH_BYTE(64)), high >> 1);
+    iq2_codes_at(&format_IQ2_XS, swiglu_iq2_xs_planes, 512, index, signs, w);
 }
 
 INLINE void codes_IQ2_S(packed_part p, decoded_part *w) {

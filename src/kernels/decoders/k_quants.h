@@ -1,27 +1,68 @@
 /* The K types: 256 weights with one f16 scale, which a small whole factor multiplies for each 16
- * or 32 of them. Packed: the f16 scales, the factors, and then the codes' words as in the file.
- * Where a part needs two fields that are both new, their words take turns. */
+ * or 32 of them. Packed: the f16 scales, the factors, and then the codes' words. Fields that
+ * the file spreads over the whole block are gathered by part, so that memory is read evenly. */
 #ifndef SWIGLU_KERNELS_DECODERS_K_QUANTS_H
 #define SWIGLU_KERNELS_DECODERS_K_QUANTS_H
 
 #include "kernels/decoders/strip.h"
 
-/* `bits` bits of a quad's codes. From `offset` on, each 32 bytes hold such a
+/* `bits` bits of a quad's codes, moved to bit `to`. From `offset` on, each 32 bytes hold such a
  * field for 8 / bits parts. */
-INLINE vu shared_field(packed_part p, size_t offset, size_t quad, unsigned bits) {
+INLINE vu shared_field(packed_part p, size_t offset, size_t quad, unsigned bits, unsigned to) {
     const unsigned sharers = 8 / bits;
     return bit_field(word_at(p, offset + 32 * (p.part / sharers) + 4 * quad),
-                     p.phase % sharers * bits, bits, 0);
+                     p.phase % sharers * bits, bits, to);
 }
 
-/* For Q3_K and Q5_K. The one high bit of all parts takes turns with the first 32 bytes of low
- * bits, and the other low bits follow. */
-INLINE void codes_with_a_high_bit(packed_part p, size_t offset, unsigned bits, decoded_part *w) {
+/* VNNI takes any byte as a code. So in a type with no centre, a field need not be shifted down: the
+ * scale is divided instead, which is exact. */
+INLINE unsigned place_of_codes(packed_part p, unsigned bits) {
+    return DOT_IN_16_BITS || DOT_SIGNED ? 0 : p.phase * bits % 8;
+}
+
+INLINE float unit_of_codes(packed_part p, unsigned bits) {
+    return 1.0F / (float)(1U << place_of_codes(p, bits));
+}
+
+INLINE void uncentred_codes(packed_part p, size_t offset, unsigned bits, decoded_part *w) {
     UNROLLED for (size_t quad = 0; quad < QUADS; quad++) {
-        const vu low = p.phase < 8 / bits
-                           ? bit_field(word_at(p, offset + 8 * quad), p.phase * bits, bits, 0)
-                           : shared_field(p, offset + 32, quad, bits);
-        w->codes[quad] = low | bit_field(word_at(p, offset + 8 * quad + 4), p.phase, 1, bits);
+        w->codes[quad] = shared_field(p, offset, quad, bits, place_of_codes(p, bits));
+    }
+}
+
+/* A quad's field among the words that separate_parts gave a part, moved to bit `to`. */
+INLINE vu own_field(packed_part p, size_t offset, unsigned quad, unsigned bits, unsigned to) {
+    return bit_field(word_at(p, offset + quad % bits * 4), quad / bits * bits, bits, to);
+}
+
+/* For Q3_K and Q5_K. The parts that share 32 bytes of low bits have a word of high bits each. The
+ * first part's lies before those bytes, and the others' after them. */
+INLINE size_t low_bits_at(size_t part, size_t sharers) {
+    return 4 + part / sharers * (32 + 4 * sharers);
+}
+
+INLINE size_t high_bits_at(size_t part, size_t phase, size_t sharers) {
+    return low_bits_at(part, sharers) - 4 + (phase ? 32 + 4 * phase : 0);
+}
+
+INLINE void pack_with_a_high_bit(packing p, size_t high, size_t low, unsigned bits, size_t to) {
+    const size_t sharers = 8 / bits;
+    vu words[8];
+    separate_parts(p, high, 1, words);
+    UNROLLED for (size_t part = 0; part < 8; part++) {
+        put_word(p, to + high_bits_at(part, part % sharers, sharers), words[part]);
+    }
+    ROLLED for (size_t i = 0; i < bits; i++) {
+        move_words(p, low + 32 * i, to + low_bits_at(i * sharers, sharers), 32, 0);
+    }
+}
+
+INLINE void codes_with_a_high_bit(packed_part p, size_t offset, unsigned bits, decoded_part *w) {
+    UNROLLED for (unsigned quad = 0; quad < QUADS; quad++) {
+        const vu high =
+            own_field(p, offset + high_bits_at(p.part, p.phase, 8 / bits), quad, 1, bits);
+        const vu low = word_at(p, offset + low_bits_at(p.part, 8 / bits) + 4 * (size_t)quad);
+        w->codes[quad] = high | bit_field(low, p.phase * bits, bits, 0);
     }
 }
 
@@ -40,12 +81,10 @@ INLINE void pack_Q2_K(packing p) {
 INLINE void decode_Q2_K(packed_part p, decoded_part *w) {
     UNROLLED for (size_t half = 0; half < 2; half++) {
         const vu factors = byte_at(p, 4, 2 * p.part + half);
-        w->scale[half] = f16_at(p, 0) * v_to_float((vi)(factors >> 24 & 15));
+        w->scale[half] = f16_at(p, 0) * unit_of_codes(p, 2) * v_to_float((vi)(factors >> 24 & 15));
         w->minimum[half] = -f16_at(p, 2) * v_to_float((vi)(factors >> 28));
     }
-    UNROLLED for (size_t quad = 0; quad < QUADS; quad++) {
-        w->codes[quad] = shared_field(p, 20, quad, 2);
-    }
+    uncentred_codes(p, 20, 2, w);
 }
 
 /* The 6-bit factors become signed bytes. */
@@ -58,8 +97,7 @@ INLINE void pack_Q3_K(packing p) {
         put_word(p, 2 + 4 * i, v_subtract_bytes(factors, 32));
     }
     put_short(p, 0, source_word(p, 94, 3) >> 16);
-    move_in_turns(p, 32, 0, 18);
-    move_words(p, 64, 82, 32, 0);
+    pack_with_a_high_bit(p, 0, 32, 2, 18);
 }
 
 INLINE void decode_Q3_K(packed_part p, decoded_part *w) {
@@ -78,8 +116,8 @@ INLINE void pack_scales_and_minimums(packing p) {
     }
 }
 
-INLINE void scale_and_minimum(packed_part p, decoded_part *w) {
-    w->scale[0] = f16_at(p, 0) * signed_byte_at(p, 4, p.part);
+INLINE void scale_and_minimum(packed_part p, float unit, decoded_part *w) {
+    w->scale[0] = f16_at(p, 0) * unit * signed_byte_at(p, 4, p.part);
     w->minimum[0] = -f16_at(p, 2) * signed_byte_at(p, 12, p.part);
 }
 
@@ -89,40 +127,47 @@ INLINE void pack_Q4_K(packing p) {
 }
 
 INLINE void decode_Q4_K(packed_part p, decoded_part *w) {
-    scale_and_minimum(p, w);
-    UNROLLED for (size_t quad = 0; quad < QUADS; quad++) {
-        w->codes[quad] = shared_field(p, 20, quad, 4);
-    }
+    scale_and_minimum(p, unit_of_codes(p, 4), w);
+    uncentred_codes(p, 20, 4, w);
 }
 
 INLINE void pack_Q5_K(packing p) {
     pack_scales_and_minimums(p);
-    move_in_turns(p, 48, 16, 20);
-    move_words(p, 80, 84, 96, 0);
+    pack_with_a_high_bit(p, 16, 48, 4, 20);
 }
 
 INLINE void decode_Q5_K(packed_part p, decoded_part *w) {
-    scale_and_minimum(p, w);
+    scale_and_minimum(p, 1, w);
     codes_with_a_high_bit(p, 20, 4, w);
 }
 
+/* Each part gets two words of high bits, and then four of nibbles. In the file, the two nibbles of
+ * a byte are two parts apart. */
 INLINE void pack_Q6_K(packing p) {
+    vu words[8];
     ROLLED for (size_t i = 0; i < 2; i++) {
-        move_in_turns(p, 64 * i, 128 + 32 * i, 18 + 96 * i);
-        move_words(p, 64 * i + 32, 82 + 96 * i, 32, 0);
+        separate_parts(p, 128 + 32 * i, 2, words);
+        UNROLLED for (size_t w = 0; w < 8; w++) {
+            put_word(p, 18 + 24 * (4 * i + w / 2) + w % 2 * 4, words[w]);
+        }
+    }
+    ROLLED for (size_t i = 0; i < 4; i++) {
+        separate_parts(p, 32 * i, 4, words);
+        UNROLLED for (size_t w = 0; w < 8; w++) {
+            put_word(p, 26 + 24 * (i / 2 * 4 + i % 2 + w / 4 * 2) + w % 4 * 4, words[w]);
+        }
     }
     move_words(p, 192, 2, 16, 0);
     put_short(p, 0, source_word(p, 194, 3) >> 16);
 }
 
-/* Each four parts have 96 bytes, in which the two nibbles of a byte are two parts apart. */
 INLINE void decode_Q6_K(packed_part p, decoded_part *w) {
     half_scales(p, w);
-    const size_t offset = 18 + 96 * (p.part / 4);
-    UNROLLED for (size_t quad = 0; quad < QUADS; quad++) {
-        const vu low = word_at(p, offset + (p.phase % 2 ? 64 + 4 * quad : 8 * quad));
-        w->codes[quad] = bit_field(low, p.phase / 2 * 4, 4, 0) |
-                         bit_field(word_at(p, offset + 8 * quad + 4), 2 * p.phase, 2, 4);
+    UNROLLED for (unsigned quad = 0; quad < QUADS; quad++) {
+        w->codes[quad] = own_field(p, 18 + 24 * p.part, quad, 2, 4);
+    }
+    UNROLLED for (unsigned quad = 0; quad < QUADS; quad++) {
+        w->codes[quad] |= own_field(p, 26 + 24 * p.part, quad, 4, 0);
     }
 }
 

@@ -26,6 +26,7 @@ typedef struct packed_part {
     size_t lane;
     size_t part;
     unsigned phase; /* part % period. It is a literal, and so are the shifts that follow from it */
+    bool is_streamed; /* the loads keep to the decoder's order: see touch_in_order */
 } packed_part;
 
 /* A type with a scale for each 16 weights fills the second scale and minimum too. The codes lie in
@@ -42,7 +43,12 @@ INLINE const uint8_t *plane(packed_part p, size_t offset, size_t width) {
     return p.block + p.lane * width + offset * STRIP;
 }
 
-INLINE vu word_at(packed_part p, size_t offset) { return v_load_bits(plane(p, offset, 4)); }
+INLINE vu word_at(packed_part p, size_t offset) {
+    const vu word = v_load_bits(plane(p, offset, 4));
+    if (p.is_streamed) v_have_by_now(word);
+    return word;
+}
+
 INLINE vf f16_at(packed_part p, size_t offset) { return v_load_f16(plane(p, offset, 2)); }
 INLINE vu low_nibbles(vu bytes) { return bytes & EACH_BYTE(15); }
 
@@ -60,6 +66,9 @@ INLINE vu top_bytes(const void *words, size_t byte) {
 
 /* A row's index-th byte in the 4-byte planes from `offset` on, which is not 0, as the top byte. */
 INLINE vu byte_at(packed_part p, size_t offset, size_t index) {
+    if (p.is_streamed && LANES == 16 &&
+        __builtin_constant_p(index)) /* the word then waits in a register */
+        return word_at(p, offset + index / 4 * 4) << (24 - index % 4 * 8);
     return top_bytes(plane(p, offset + index / 4 * 4, 4), index % 4);
 }
 
@@ -168,12 +177,19 @@ INLINE void move_words(packing p, size_t from, size_t to, size_t bytes, uint32_t
     if (bytes % 32) move_few_words(p, from + bytes - 16, to + bytes - 16, 4, flip);
 }
 
-/* Moves 32 bytes from each of two places, a word of each in turn. */
-INLINE void move_in_turns(packing p, size_t first, size_t second, size_t to) {
-    ROLLED for (size_t which = 0; which < 2; which++) {
-        vu words[8];
-        v_load_columns(p.from + (which ? second : first), p.stride, 8, words);
-        UNROLLED for (size_t i = 0; i < 8; i++) { put_word(p, to + 8 * i + 4 * which, words[i]); }
+/* Of the 32 bytes at `from`, each has a field of `bits` bits for each of 8 / bits parts. This gives
+ * each of those parts `bits` neighbouring words of its own. Its quad q is then
+ * field q / bits of word q % bits. */
+INLINE void separate_parts(packing p, size_t from, unsigned bits, vu words[8]) {
+    v_load_columns(p.from + from, p.stride, 8, words);
+    UNROLLED for (unsigned step = 4; step >= bits; step /= 2) {
+        const uint32_t mask = EACH_BYTE(step == 4 ? 0x0F : step == 2 ? 0x33 : 0x55);
+        UNROLLED for (unsigned i = 0; i < 8; i++) {
+            if (i & step) continue;
+            const vu differ = (words[i] >> step ^ words[i + step]) & mask;
+            words[i] ^= differ << step;
+            words[i + step] ^= differ;
+        }
     }
 }
 

@@ -39,7 +39,7 @@ INLINE void pack_TQ2_0(packing p) {
 
 INLINE void decode_TQ2_0(packed_part p, decoded_part *w) {
     UNROLLED for (size_t quad = 0; quad < QUADS; quad++) {
-        w->codes[quad] = shared_field(p, 2, quad, 2);
+        w->codes[quad] = shared_field(p, 2, quad, 2, 0);
     }
     w->scale[0] = f16_at(p, 0);
 }

@@ -1,20 +1,28 @@
-/* INT8_HELD: up to some dozens of tokens, where a vector is a whole strip and the dot instruction
- * is 32 bits wide. Storing a part's codes would there take as long as two tokens' products. So two
- * strips' codes are held in registers while all the tokens go by, and the sums stay in memory. */
+/* INT8_HELD: a few tokens, or with 512-bit VNNI up to some dozens. Storing a part's codes would
+ * take as long as some tokens' products. So they are held in registers while all the tokens go by,
+ * and the sums stay in memory. This too is built for each type. */
 #ifndef SWIGLU_KERNELS_PRODUCTS_INT8_HELD_H
 #define SWIGLU_KERNELS_PRODUCTS_INT8_HELD_H
 
 #include "kernels/products/int8/part.h"
 
-enum { CAN_HOLD_CODES = STRIP_VECTORS == 1 && !DOT_IN_16_BITS };
+/* Two vectors of codes fit 32 registers, if the sums need no widening. */
+enum { HELD_VECTORS = LANES == 16 && !DOT_IN_16_BITS ? DOT_VECTORS : 1 };
+
+/* Wide codes do not fit the registers, so several tokens share each load of them. */
+INLINE dot_tile held_tile(const format *f) {
+    const int8_form form = form_of(f);
+    if (HELD_VECTORS == 1) return register_tile(f, form.is_wide ? 3 : 1, 1);
+    return register_tile(f, DOT_TOKENS / form.scales, HELD_VECTORS);
+}
 
 /* Each phase has its own copy of the decoder, and they share what follows. */
-INLINE void decode_strips(const format *f, decoder *decode, const uint8_t *block, size_t stride,
-                          size_t part, decoded_part w[DOT_VECTORS]) {
-    UNROLLED for (unsigned phase = 0; phase < f->period; phase++) {
-        if (phase + 1 < f->period && phase != part % f->period) continue;
-        UNROLLED for (size_t v = 0; v < DOT_VECTORS; v++) {
-            decode_part(f, decode, (packed_part){block + v * stride, 0, part, phase}, &w[v]);
+INLINE void decode_vectors(const format *f, decoder *decode, packed_part at, size_t stride,
+                           decoded_part w[HELD_VECTORS]) {
+    UNROLLED for (at.phase = 0; at.phase < f->period; at.phase++) {
+        if (at.phase + 1 < f->period && at.phase != at.part % f->period) continue;
+        UNROLLED for (size_t v = 0; v < HELD_VECTORS; v++, at.block += stride) {
+            decode_for(held_tile(f), f, decode, at, &w[v]);
         }
         return;
     }
@@ -22,20 +30,26 @@ INLINE void decode_strips(const format *f, decoder *decode, const uint8_t *block
 
 INLINE void multiply_held(const format *f, decoder *decode, slice_product p, prefetcher *ahead) {
     const size_t parts = f->block_length / PART, stride = p.weights.stride;
-    const int8_form form = form_of(f);
-    const dot_tile tile = {form, BYTE_DOTS, .tokens = DOT_TOKENS / form.scales,
-                           .vectors = DOT_VECTORS};
+    const dot_tile tile = held_tile(f);
     prefetcher lines = *ahead;
-    ROLLED for (size_t strip = 0; strip < p.weights.strips; strip += DOT_VECTORS) {
-        const uint8_t *x = p.input;
-        ROLLED for (size_t i = 0; i < p.weights.depth / PART; i++, x += input_size(form)) {
-            const uint8_t *block =
-                p.weights.data + strip * stride + i / parts * STRIP * f->packed_bytes;
-            prefetch_for(&lines, DOT_VECTORS * LANES * PART * (p.tokens + DECODING_WORK));
-            decoded_part w[DOT_VECTORS];
-            decode_strips(f, decode, block, stride, i % parts, w);
-            add_part_to_tokens(tile, (dot_operands){.weights = w, .inputs = x}, p.tokens,
-                               (vf *)p.sums + strip);
+    ROLLED for (size_t row = 0; row < p.weights.strips * STRIP;
+                row += (size_t)HELD_VECTORS * LANES) {
+        const uint8_t *strip = p.weights.data + row / STRIP * stride, *x = p.input;
+        ROLLED for (size_t i = 0; i < p.weights.depth / PART; i++, x += input_size(tile.form)) {
+            const packed_part at = {strip + i / parts * STRIP * f->packed_bytes, row % STRIP,
+                                    .part = i % parts};
+            prefetch_for(&lines, (size_t)HELD_VECTORS * LANES * PART * (p.tokens + DECODING_WORK));
+            decoded_part w[HELD_VECTORS];
+            decode_vectors(f, decode, at, stride, w);
+            /* The first token takes wide codes as they are widened, before they are spilled. */
+            const size_t first = tile.form.is_wide;
+            vf *sums = (vf *)(p.sums + row);
+            if (first)
+                add_part(register_tile(f, 1, 1), (dot_operands){.weights = w, .inputs = x}, sums,
+                         0);
+            add_part_to_tokens(tile,
+                               (dot_operands){.weights = w, .inputs = inputs_of(tile, x, first)},
+                               p.tokens - first, sums + first * PANEL_VECTORS);
         }
     }
     keep_progress(ahead, &lines);

@@ -4,6 +4,21 @@
 
 #include "kernels/products/int8/dots.h"
 
+/* For codes that go straight from the decoder to the dot instruction. */
+INLINE dot_tile register_tile(const format *f, size_t tokens, size_t vectors) {
+    const int8_form form = form_of(f);
+    const dot_method wide = f->table && !DOT_SIGNED ? NIBBLE_DOTS : SHORT_DOTS;
+    return (dot_tile){form, form.is_wide ? wide : BYTE_DOTS, tokens, vectors, f->table};
+}
+
+INLINE void decode_for(dot_tile tile, const format *f, decoder *decode, packed_part at,
+                       decoded_part *w) {
+    if (tile.method == NIBBLE_DOTS)
+        decode(at, w); /* it applies the table itself */
+    else
+        decode_part(f, decode, at, w);
+}
+
 /* sums[token * stride + vector] += the part's product. */
 INLINE void add_part(dot_tile tile, dot_operands o, vf *sums, size_t stride) {
     vf scaled[DOT_TOKENS][DOT_VECTORS];
