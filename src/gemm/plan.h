@@ -31,8 +31,9 @@ bool swiglu_kernel_takes(kernel_id kernel, const panel_product *product);
 typedef struct product_plan {
     kernel_id kernel;
     size_t height; /* rows that are read side by side: PANEL, or STRIP */
-    /* How many bytes to prefetch ahead in each packed strip, or in each borrowed row. With 0,
-     * nothing is prefetched. */
+    /* How many bytes to prefetch ahead in each packed strip, or in each borrowed row. For borrowed
+     * rows that are packed on the way, it is each row's share of a window. With 0, nothing is
+     * prefetched. */
     size_t lead;
 } product_plan;
 

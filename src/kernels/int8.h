@@ -73,29 +73,37 @@ QUANTISED_TYPES(INT8_KERNELS_OF)
 
 ROW_TYPES(ROWS_OF)
 
-/* On Skylake's AVX-512, a codebook's lookups in memory take so long that the tiles are as fast. A
- * CPU with VNNI and without VBMI has the same core. */
-#if LANES < 16 || defined HAS_VBMI
-#define ONE_TOKEN_CODEBOOKS(X) CODEBOOK_TYPES(X)
-#elif defined HAS_VNNI
-#define ONE_TOKEN_CODEBOOKS(X) X(IQ1_S) X(IQ1_M) /* which CPUs with VBMI take from here */
+/* Which of the types that decode slowly have kernels of their own, beside SHIFTED_TYPES. For the
+ * others, the tiles are as fast. */
+#if LANES < 16
+#define MORE_ONE_TOKEN_TYPES(X) CODEBOOK_TYPES(X)
+#define MORE_HELD_TYPES(X) X(TQ1_0)
+#elif defined HAS_VBMI
+#define MORE_ONE_TOKEN_TYPES(X) X(TQ1_0) CODEBOOK_TYPES(X)
+#elif defined HAS_VNNI /* CPUs with VBMI take the two large codebooks from here */
+#define MORE_ONE_TOKEN_TYPES(X) X(TQ1_0) X(IQ1_S) X(IQ1_M)
 #else
-#define ONE_TOKEN_CODEBOOKS(X)
+#define MORE_ONE_TOKEN_TYPES(X) X(TQ1_0)
+#endif
+#ifndef MORE_HELD_TYPES
+#define MORE_HELD_TYPES(X)
 #endif
 
 #define MANY_ENTRY(name) [INDEX_##name].of[MANY_TOKENS_KERNEL] = IF_KEPT(name, many_tokens_##name),
 #define ONE_ENTRY(name) [INDEX_##name].of[INT8_ONE_TOKEN] = IF_KEPT(name, one_token_##name),
 #define ROWS_ENTRY(name) [INDEX_##name].of[INT8_ROWS] = IF_KEPT(name, int8_rows_##name),
-/* For the other types decoding is the larger cost, and holding the codes gains nothing. */
 #define HELD_ENTRY(name) [INDEX_##name].of[INT8_HELD] = IF_KEPT(name, held_##name),
 
+/* clang-format off */
 #define INT8_TABLE                                                                                 \
     {                                                                                              \
         .part_bytes = input_part_bytes, .share_inputs = share_inputs, .round = round_to_int8,      \
         .has_wide_codes = has_wide_codes,                                                          \
-        .types = {QUANTISED_TYPES(MANY_ENTRY) SHIFTED_TYPES(ONE_ENTRY) ONE_ENTRY(TQ1_0)            \
-                      ONE_TOKEN_CODEBOOKS(ONE_ENTRY) SHIFTED_TYPES(HELD_ENTRY)                     \
-                          ROW_TYPES(ROWS_ENTRY)},                                                  \
+        .types = {ROW_TYPES(ROWS_ENTRY)                                                            \
+                  SHIFTED_TYPES(ONE_ENTRY) MORE_ONE_TOKEN_TYPES(ONE_ENTRY)                         \
+                  SHIFTED_TYPES(HELD_ENTRY) MORE_HELD_TYPES(HELD_ENTRY)                            \
+                  QUANTISED_TYPES(MANY_ENTRY)},                                                    \
     }
+/* clang-format on */
 
 #endif

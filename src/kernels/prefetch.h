@@ -1,6 +1,7 @@
 /* Asking for weights before they are needed. Arithmetic between the loads leaves too few of them in
- * flight for the hardware's prefetcher to keep memory busy, so every line is asked for explicitly.
- * A layout says which lines and how fast, and a kernel only reports its work as it goes. */
+ * flight for the hardware's prefetcher to keep memory busy, so lines are mostly asked for
+ * explicitly. A layout says which lines and how fast, and a kernel only reports its work as it
+ * goes. */
 #ifndef SWIGLU_KERNELS_PREFETCH_H
 #define SWIGLU_KERNELS_PREFETCH_H
 

@@ -8,8 +8,8 @@
 #include "kernels/prefetch.h"
 
 enum {
-    /* A product works on a panel of this many rows. Its four strips are four streams from memory,
-     * which read half as fast again as one. */
+    /* A product works on a panel of this many rows. Its four strips can be four streams from
+     * memory. */
     STRIPS = 4,
     PANEL = STRIPS * STRIP,
     /* ... and on a slice of this many columns at a time. With f32 inputs, each output is one FMA
