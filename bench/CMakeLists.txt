@@ -46,7 +46,7 @@ target_link_options(bench_pytorch PRIVATE
 
 file(GLOB suites CONFIGURE_DEPENDS suites/*.c)
 add_executable(swiglu-bench
-  machine.c main.c names.c options.c rows.c
+  answers.c machine.c main.c names.c options.c rows.c
   contenders/contenders.c contenders/library.c contenders/openblas.c contenders/trial.c
   contenders/workload.c ${suites} training/heat.c)
 target_link_libraries(swiglu-bench PRIVATE bench_steps)

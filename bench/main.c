@@ -1,3 +1,4 @@
+#include "answers.h"
 #include "machine.h"
 #include "model/model.h"
 #include "options.h"
@@ -63,6 +64,7 @@ int main(int argc, char **argv) {
     struct options options = parse_options(argc, argv);
     report_begin(options.json);
     bool succeeded = options.model.path ? model_mode(&options) : run_suites(&options);
+    report_answers();
     report_end();
     return succeeded ? 0 : 1;
 }

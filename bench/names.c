@@ -7,10 +7,12 @@
 enum { LINE_WIDTH = 80 };
 
 const struct preset presets[] = {
-    {"stories260k", 64, 172},        {"smollm2-135m", 576, 1536},    {"qwen2.5-0.5b", 896, 4864},
-    {"qwen3-0.6b", 1024, 3072},      {"gemma3-1b", 1152, 6912},      {"llama3.2-1b", 2048, 8192},
-    {"llama2-7b", 4096, 11008},      {"llama3-8b", 4096, 14336},     {"llama3-70b", 8192, 28672},
-    {"qwen3-30b-expert", 2048, 768}, {"gpt-oss-expert", 2880, 2880}, {0}};
+    {"stories260k", 64, 172, 5, 0},        {"smollm2-135m", 576, 1536, 30, 0},
+    {"qwen2.5-0.5b", 896, 4864, 24, 0},    {"qwen3-0.6b", 1024, 3072, 28, 0},
+    {"gemma3-1b", 1152, 6912, 26, 0},      {"llama3.2-1b", 2048, 8192, 16, 0},
+    {"llama2-7b", 4096, 11008, 32, 0},     {"llama3-8b", 4096, 14336, 32, 0},
+    {"llama3-70b", 8192, 28672, 80, 0},    {"qwen3-30b-expert", 2048, 768, 48, 8},
+    {"gpt-oss-expert", 2880, 2880, 24, 4}, {0}};
 
 const char *const suite_names[] = {"kernels",  "gating",   "layer",   "inference",
                                    "experts",  "training", "monitor", "memory",

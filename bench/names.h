@@ -7,6 +7,7 @@
 struct preset {
     const char *name;
     size_t d_model, d_hidden;
+    size_t layers, active_experts; /* a dense model has no experts */
 };
 
 extern const struct preset presets[];

@@ -69,6 +69,9 @@ static void summarise(struct record *record, struct racer *racer) {
     racer->seconds = quantile(record, 0.5);
     racer->spread = (quantile(record, 0.75) - quantile(record, 0.25)) / racer->seconds;
     racer->rounds = record->count;
+    /* If most samples stall alike, the spread is small, but the quickest one still shows it. */
+    racer->is_noisy =
+        record->count < 3 || racer->spread > 0.25 || racer->seconds > 2 * record->samples[0];
 }
 
 void race(const struct options *options, struct racer *racers, size_t count) {

@@ -14,6 +14,7 @@ struct racer {
     double seconds; /* out: the median time of a call */
     double spread;  /* out: the interquartile range, as a share of the median */
     size_t rounds;  /* out */
+    bool is_noisy;  /* out: the samples disagree too much, or are too few to tell */
 };
 
 /* Each round times every racer once, in a new random order. */

@@ -11,7 +11,7 @@
 enum { CELL_BYTES = 128, MESSAGE_BYTES = 1024 };
 
 static struct {
-    bool json, progress_showing;
+    bool json, progress_showing, showed_noise;
     json_object *document, *rows;
     const struct column *columns;
 } report;
@@ -125,6 +125,26 @@ static void format_number(char text[CELL_BYTES], column_format format, double va
     }
 }
 
+json_object *reported_row(const char *key, size_t index) {
+    json_object *rows = json_object_object_get(report.document, key);
+    return rows ? json_object_array_get_idx(rows, index) : NULL;
+}
+
+void mark_noisy(json_object *row, const char *key) {
+    json_object *keys = json_object_object_get(row, "noisy");
+    append_text(keys ? keys : put_array(row, "noisy"), key);
+}
+
+bool is_marked_noisy(json_object *row, const char *key) {
+    json_object *keys = json_object_object_get(row, "noisy");
+    for (size_t i = 0; keys && i < json_object_array_length(keys); i++)
+        if (strcmp(json_object_get_string(json_object_array_get_idx(keys, i)), key) == 0)
+            return true;
+    return false;
+}
+
+bool showed_a_noisy_ratio(void) { return report.showed_noise; }
+
 void report_row(json_object *row) {
     FILE *out = for_people();
     for (const struct column *column = report.columns; column->key; column++) {
@@ -132,6 +152,10 @@ void report_row(json_object *row) {
         char number[CELL_BYTES] = "-";
         bool is_text = json_object_is_type(item, json_type_string);
         if (item && !is_text) format_number(number, column->format, json_object_get_double(item));
+        if (is_marked_noisy(row, column->key)) {
+            number[strlen(number) - 1] = '?'; /* in place of the x */
+            report.showed_noise = true;
+        }
         print_cell(out, column, is_text ? json_object_get_string(item) : number);
     }
     append_value(report.rows, row);

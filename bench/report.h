@@ -41,6 +41,15 @@ void report_table(const char *key, const struct column *columns, const char *tit
 /* Prints a row of the current table, and owns it. */
 void report_row(json_object *row);
 
+/* The index-th row of that array so far, or null. */
+json_object *reported_row(const char *key, size_t index);
+
+/* A row's "noisy" lists the keys of its doubtful ratios. Tables print those with a question mark.
+ */
+void mark_noisy(json_object *row, const char *key);
+bool is_marked_noisy(json_object *row, const char *key);
+bool showed_a_noisy_ratio(void);
+
 /* Says what is being worked on, in a line that the next output erases. Only on a terminal. */
 void report_progress(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

@@ -19,6 +19,12 @@ void add_timing(json_object *row, const struct racer *timed) {
     put_number(row, "rounds", (double)timed->rounds);
 }
 
+void add_ratio(json_object *row, const char *key, const struct racer *over,
+               const struct racer *under) {
+    put_number(row, key, over->seconds / under->seconds);
+    if (over != under && (over->is_noisy || under->is_noisy)) mark_noisy(row, key);
+}
+
 void add_rates(json_object *row, const struct racer *timed, size_t tokens, struct work work,
                struct ceilings ceilings) {
     double bytes = work.bytes / timed->seconds, operations = work.operations / timed->seconds;

@@ -17,6 +17,10 @@ json_object *new_row(const char *contender, const swiglu_config *config, size_t 
 
 void add_timing(json_object *row, const struct racer *timed);
 
+/* The first's time over the second's, marked if either was noisy. */
+void add_ratio(json_object *row, const char *key, const struct racer *over,
+               const struct racer *under);
+
 /* The rates, and their shares of the ceilings. */
 void add_rates(json_object *row, const struct racer *timed, size_t tokens, struct work work,
                struct ceilings ceilings);
@@ -36,7 +40,7 @@ bool check_error(const char *contender, double error, double tolerance);
 #define TOKENS_COLUMN {"tokens", "tokens", AS_COUNT, 0}
 #define TIMING_COLUMNS {"median_ms", "ms", AS_NUMBER, 7}, {"spread", "spread", AS_PERCENT, 0}
 #define RATE_COLUMNS                                                                               \
-    {"tokens_per_second", "tokens/s", AS_NUMBER, 0}, {"gflops", "GFLOP/s", AS_NUMBER, 0},          \
+    {"tokens_per_second", "layer tok/s", AS_NUMBER, 0}, {"gflops", "GFLOP/s", AS_NUMBER, 0},          \
     {"gb_per_second", "GB/s", AS_NUMBER, 6}, {"share_of_limit", "of limit", AS_PERCENT, 0}
 #define ERROR_COLUMN {"error", "error", AS_ERROR, 7}
 #define PASS_COLUMN {"pass", "pass", AS_TEXT, 16}

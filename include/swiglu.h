@@ -4,14 +4,17 @@
  *
  * Three levels, each useful alone:
  *     1. sizes and element-wise kernels
- *     2. the f32 layer, forward and backward
- *     3. inference layers for every weight type; these need no BLAS
+ *     2. the f32 layer, forward and backward: for training its weights
+ *     3. layers of every weight type: for inference, and for training adapters on frozen weights.
+ *        These need no BLAS. For speed, set `fast`
  *
  * Rules for every call:
  * - Fill structs with designated initialisers. Zero is each field's default, and structs grow only
- *   at the end. A field that is set but means nothing to the call is refused. There are two
- *   exceptions, which are ignored: thread fields where nothing is packed, and `accumulate` or
- *   `accumulate_dx` where that gradient is not asked for.
+ *   at the end. A field that is set but means nothing to the call is refused. But so that one
+ * struct can serve several calls, these are ignored: in a size query, whatever cannot change the
+ * size; in backward, the outputs of forward; `gemm` where nothing is multiplied; thread fields
+ * where nothing is packed; and `accumulate`, `accumulate_dx` or a batch's stride where that array
+ * is not used. A call's own comment names any others.
  * - Arrays are row-major. A weight matrix is [out, in], as PyTorch and GGUF store it. A stride is
  *   the distance from one row to the next, in floats unless its name says bytes; 0 means dense.
  *   Nothing needs more alignment than its own element, and quantised blocks need none.
@@ -224,7 +227,9 @@ typedef struct swiglu_adapters {
 typedef struct swiglu_batch {
     size_t tokens;  /* may be 0; x, y and their gradients may then be null */
     const float *x; /* [tokens, d_model] */
-    float *y;       /* [tokens, d_model]. At level 3 it may be x, with the same stride */
+    /* [tokens, d_model], but d_hidden wide for a gated unit or a projection. For a linear layer, x
+     * is d_in wide and y d_out. At level 3, y may be x if they have the same width and stride. */
+    float *y;
     size_t x_stride, y_stride;
 
     int threads;
@@ -240,7 +245,7 @@ typedef struct swiglu_batch {
 
     /* Forward fills `saved`, which is opaque and aligned like a float, and backward reads it for
      * the same config, weights, adapters and x. Without it, backward recomputes. Its size is
-     * swiglu_saved_bytes. At level 3 it is for a swiglu_layer, in a batch that has `adapters`. */
+     * swiglu_saved_bytes. At level 3 it is for one swiglu_layer, and not for a linear layer. */
     void *saved;
     size_t saved_bytes;
     swiglu_monitor *monitor; /* level 2 only, and optional. Backward ignores it */
@@ -276,7 +281,8 @@ typedef struct swiglu_grads {
 swiglu_status swiglu_forward(const swiglu_config *config, const swiglu_weights *weights,
                              const swiglu_batch *batch);
 
-/* Ignores the batch's y, and never changes what was saved. */
+/* For weights that are trained; frozen ones have swiglu_layer_backward. It ignores the batch's y,
+ * and never changes what was saved. */
 swiglu_status swiglu_backward(const swiglu_config *config, const swiglu_weights *weights,
                               const swiglu_batch *batch, const swiglu_grads *grads);
 
@@ -465,6 +471,9 @@ typedef struct swiglu_layer swiglu_layer;
 typedef struct swiglu_layer_desc {
     swiglu_matrix gate, up, down; /* in any mix of types */
 
+    /* For speed, set `fast`, at the end of this struct. The next three flags are its parts, for
+     * when you want only some of them. */
+
     /* false: borrow. The layer reads your arrays at every run, so they must outlive it.
      * true: copy everything, once, into a faster layout. Your arrays may then be freed. A float
      * matrix whose values are all bf16 usually takes about 12 bits a weight, with no loss. */
@@ -552,7 +561,8 @@ swiglu_status swiglu_experts_run(const swiglu_experts *experts, const swiglu_bat
 /* ---- Level 3: a linear layer ----------------------------------------------------------------- */
 
 /* y = weight x + bias, on the same kernels and with the same promises. x is d_in wide and y d_out;
- * y may be x where they are equal. The other fields are as in swiglu_layer_desc. */
+ * y may be x where they are equal. The other fields are as in swiglu_layer_desc: for speed, set
+ * `fast`. */
 typedef struct swiglu_linear_desc {
     size_t d_in, d_out;
     swiglu_matrix weight;
@@ -609,7 +619,8 @@ typedef struct swiglu_layer_grads {
     bool accumulate_dx; /* += for dx */
 } swiglu_layer_grads;
 
-/* The gradients of a run on the same batch, whose x must be the original. These calls ignore
+/* For frozen weights; trained ones have swiglu_backward.
+ * The gradients of a run on the same batch, whose x must be the original. These calls ignore
  * the batch's y and `accumulate`. A rounding of activations counts as having a slope of 1, and
  * gradients are never rounded. The bits do not depend on the threads. */
 swiglu_status swiglu_layer_backward(const swiglu_layer *layer, const swiglu_batch *batch,

@@ -5,7 +5,9 @@
  * -DSWIGLU_TYPES=Q4_0+Q8_0 keeps only those weight types and F32. -fopenmp is optional. */
 #if defined(_MSC_VER) && !defined(__clang__)
 #error "swiglu needs vector extensions that MSVC lacks: compile this file with clang-cl"
-#endif
+#elif defined(__cplusplus)
+#error "swiglu.c is C: compile it with cc -c, or put -x c before it. C++ includes only swiglu.h"
+#else
 
 #define SWIGLU_ONE_FILE
 #ifndef _DEFAULT_SOURCE
@@ -87,3 +89,5 @@ END_VECTORISED_LOOPS
 /* Last, as windows.h takes many names. */
 #include "base/os_windows.c"
 /* NOLINTEND(bugprone-suspicious-include) */
+
+#endif

@@ -1,5 +1,6 @@
 #include "model.h"
 
+#include "answers.h"
 #include "machine.h"
 #include "refusal.h"
 #include "report.h"
@@ -139,6 +140,13 @@ static bool survey_all_layers(const struct options *options, const checkpoint *m
 }
 
 /* Recorded rows, like an expert, belong to one layer. The survey is last because it can be long. */
+/* 0 unless each layer has one dense FFN: a mixture's files do not all say how many experts run. */
+static size_t count_dense_layers(const site_list *sites) {
+    for (size_t i = 0; i < sites->count; i++)
+        if (sites->items[i].role != ROLE_DENSE) return 0;
+    return sites->count;
+}
+
 static bool measure(const struct options *options, const checkpoint *model, const site_list *sites,
                     const model_layer *layer) {
     const struct model_options *chosen = &options->model;
@@ -151,6 +159,7 @@ static bool measure(const struct options *options, const checkpoint *model, cons
                        layer->ffn.tensors.down_norm->name);
     if (!x.recorded)
         report_line("Inputs: synthetic, from a standard normal; --input takes recorded rows");
+    answer_for_model((struct preset){"this model", .layers = count_dense_layers(sites)});
     bool right = time_inference(options, &layer->ffn.config, &layer->ffn.desc);
     right &= report_quantisation(options, &layer->ffn, &x);
     begin_survey(&x);

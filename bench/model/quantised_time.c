@@ -48,7 +48,7 @@ static bool race_field(const struct options *options, struct field *field, size_
             new_row(entrant->contender->name, &workload->config, tokens, options->threads);
         put_text(row, "type", workload_type_name(workload));
         add_timing(row, &timed[i]);
-        put_number(row, "speedup_over_float", timed[0].seconds / timed[i].seconds);
+        add_ratio(row, "speedup_over_float", &timed[0], &timed[i]);
         report_row(row);
     }
     return true;

@@ -242,8 +242,7 @@ static bool time_pair(const struct options *options, struct model *model,
         put_number(row, "rank", runners[i].task == PLAIN_RUN ? 0 : RANK);
         put_number(row, "error", errors[i]);
         add_timing(row, &timed[i]);
-        if (runners[i].task == ADAPTED_RUN)
-            put_number(row, "time_over_plain", timed[1].seconds / timed[0].seconds);
+        if (runners[i].task == ADAPTED_RUN) add_ratio(row, "time_over_plain", &timed[1], &timed[0]);
         if (runners[i].grads.dy) add_step(row, &runners[i], &timed[i], ceilings);
         report_row(row);
     }

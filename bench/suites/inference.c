@@ -69,22 +69,22 @@ static size_t best_peer(const struct cell *cell, bool may_pack) {
     return best;
 }
 
-static void add_comparisons(json_object *row, const struct cell *cell, double seconds) {
+static void add_comparisons(json_object *row, const struct cell *cell, size_t index) {
     size_t best = best_peer(cell, true), unpacked = best_peer(cell, false);
     if (best < cell->count) {
         put_text(row, "best_peer", cell->entrants[best]->contender->name);
-        put_number(row, "speedup_over_best_peer", cell->timed[best].seconds / seconds);
+        add_ratio(row, "speedup_over_best_peer", &cell->timed[best], &cell->timed[index]);
     }
     if (unpacked < cell->count)
-        put_number(row, "speedup_over_best_unpacked_peer", cell->timed[unpacked].seconds / seconds);
+        add_ratio(row, "speedup_over_best_unpacked_peer", &cell->timed[unpacked],
+                  &cell->timed[index]);
 }
 
 static void add_speedup_over_earlier(json_object *row, const struct cell *cell, size_t index) {
     for (size_t i = 0; i < cell->count; i++) {
         const char *twin = twin_of(cell->entrants[i]->contender);
         if (twin && !strcmp(twin, cell->entrants[index]->contender->name))
-            put_number(row, "speedup_over_earlier",
-                       cell->timed[i].seconds / cell->timed[index].seconds);
+            add_ratio(row, "speedup_over_earlier", &cell->timed[i], &cell->timed[index]);
     }
 }
 
@@ -103,6 +103,12 @@ static struct work work_of(const struct entrant *entrant) {
                                                         : entrant->contender->arithmetic};
 }
 
+/* The one that does what `.fast` does. */
+static const char *fast_contender(const struct workload *workload) {
+    const enum arithmetic narrowest = narrowest_arithmetic(workload);
+    return narrowest == IN_INT8 ? "packed-int8" : narrowest == IN_BF16 ? "packed-bf16" : "packed";
+}
+
 static void report_entrant(const struct cell *cell, size_t index) {
     const struct entrant *entrant = cell->entrants[index];
     const struct workload *workload = entrant->trial->workload;
@@ -118,12 +124,13 @@ static void report_entrant(const struct cell *cell, size_t index) {
     }
     put_flag(row, "peer", entrant->is_peer);
     put_flag(row, "earlier", twin_of(entrant->contender) != NULL);
+    put_flag(row, "fast", strcmp(entrant->contender->name, fast_contender(workload)) == 0);
     put_flag(row, "packed", entrant->contender->packs);
     put_flag(row, "bf16_activations", work.arithmetic == IN_BF16);
     put_flag(row, "int8_activations", work.arithmetic == IN_INT8);
     add_timing(row, &cell->timed[index]);
     add_rates(row, &cell->timed[index], tokens, work, cell->ceilings);
-    add_comparisons(row, cell, cell->timed[index].seconds);
+    add_comparisons(row, cell, index);
     add_speedup_over_earlier(row, cell, index);
     put_number(row, "error", cell->errors[index]);
     put_number(row, "weight_bytes", (double)(workload->experts * workload_layer_bytes(workload)));
@@ -165,11 +172,12 @@ static void start_table(const struct workload *workload) {
                            ? " with bf16 values"
                            : "";
     if (workload->active)
-        report_table("experts", columns, "Experts: %zu of %zu x %zu, %zu active, %s%s",
-                     workload->experts, d_model, d_hidden, workload->active, type, note);
+        report_table("experts", columns, "Experts: %zu of %zu x %zu, %zu active, %s%s; .fast is %s",
+                     workload->experts, d_model, d_hidden, workload->active, type, note,
+                     fast_contender(workload));
     else
-        report_table("inference", columns, "Inference: %zu x %zu, %s%s", d_model, d_hidden, type,
-                     note);
+        report_table("inference", columns, "Inference: %zu x %zu, %s%s; .fast is %s", d_model,
+                     d_hidden, type, note, fast_contender(workload));
 }
 
 /* Frees the workload. */

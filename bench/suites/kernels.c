@@ -121,7 +121,7 @@ static bool time_kernel(const struct options *options, const struct kernel *kern
     add_timing(row, &timed[0]);
     put_number(row, "ns_per_element", 1e9 * timed[0].seconds / ELEMENTS);
     put_number(row, "plain_ns_per_element", 1e9 * timed[1].seconds / ELEMENTS);
-    put_number(row, "speedup_over_plain", timed[1].seconds / timed[0].seconds);
+    add_ratio(row, "speedup_over_plain", &timed[1], &timed[0]);
     put_number(row, "error", error);
     report_row(row);
     return true;

@@ -21,9 +21,8 @@ static bool time_cell(const struct options *options, struct problem *problem, si
     bool right = run_heat(options, problem, tokens, recipes, LAYERS, &heat);
     for (size_t i = 0; right && i < LAYERS; i++) {
         json_object *row = heat_row(&heat, i);
-        double seconds = heat.timed[i].seconds;
-        put_number(row, "time_over_gelu", seconds / heat.timed[GELU].seconds);
-        put_number(row, "time_over_separate", seconds / heat.timed[SEPARATE].seconds);
+        add_ratio(row, "time_over_gelu", &heat.timed[i], &heat.timed[GELU]);
+        add_ratio(row, "time_over_separate", &heat.timed[i], &heat.timed[SEPARATE]);
         report_row(row);
     }
     free_heat(&heat);

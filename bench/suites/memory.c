@@ -58,6 +58,8 @@ static void report_length(const struct racer *timed, const struct racer *first, 
     add_timing(row, timed);
     put_number(row, "time_per_token_over_first",
                seconds_per_token(timed) / seconds_per_token(first));
+    if (timed != first && (timed->is_noisy || first->is_noisy))
+        mark_noisy(row, "time_per_token_over_first");
     add_memory(row, &step->batch);
     add_peak(row, step);
     put_number(row, "error", error);

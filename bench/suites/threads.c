@@ -27,7 +27,7 @@ static void report_scaling(const char *name, const char *type, const swiglu_conf
         json_object *row = new_row(name, config, tokens, (int)threads->values[i]);
         put_text(row, "type", type);
         add_timing(row, &timed[i]);
-        put_number(row, "speedup_over_one_thread", timed[0].seconds / timed[i].seconds);
+        add_ratio(row, "speedup_over_one_thread", &timed[0], &timed[i]);
         report_row(row);
     }
 }
@@ -145,9 +145,11 @@ static bool time_two_pools(const struct options *options, struct problem *proble
         right = run_heat(options, problem, tokens->values[t], recipes, COUNT_OF(recipes), &heat);
         for (size_t i = 0; right && i < heat.count; i++) {
             json_object *row = heat_row(&heat, i);
+            const struct racer parts = {.seconds = heat.timed[0].seconds + heat.timed[1].seconds,
+                                        .is_noisy =
+                                            heat.timed[0].is_noisy || heat.timed[1].is_noisy};
             if (recipes[i].part == WHOLE_LAYER)
-                put_number(row, "time_over_parts",
-                           heat.timed[i].seconds / (heat.timed[0].seconds + heat.timed[1].seconds));
+                add_ratio(row, "time_over_parts", &heat.timed[i], &parts);
             report_row(row);
         }
         free_heat(&heat);

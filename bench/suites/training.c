@@ -55,7 +55,7 @@ static void add_time_over(json_object *row, const char *key, const struct heat *
         const struct recipe *other = &heat->steps[i]->recipe;
         if (i != index && other->gemm == heat->steps[index]->recipe.gemm && other->part == part &&
             !other->recompute && !other->monitor)
-            put_number(row, key, heat->timed[index].seconds / heat->timed[i].seconds);
+            add_ratio(row, key, &heat->timed[index], &heat->timed[i]);
     }
 }
 

@@ -1,5 +1,5 @@
 # Quick checks of the command line and the report. Nothing here depends on how fast anything runs.
-foreach(case IN ITEMS usage refusals suites selection)
+foreach(case IN ITEMS usage refusals suites selection answers)
   add_test(NAME bench.${case}
            COMMAND ${CMAKE_COMMAND} -DCASE=${case} -DHAS_BLAS=${SWIGLU_BLAS}
                    "-DBENCH=${CMAKE_CROSSCOMPILING_EMULATOR};$<TARGET_FILE:swiglu-bench>"

@@ -123,7 +123,27 @@ function(check_selection)
   # stories260K's rows are no whole blocks of Q4_K.
   bench(0 --preset stories260k --type "q4_k, BF16" --tokens 2 --only borrowed ${quickly})
   expect("${err}" "skipping Q4_K on 64 x 172: .* 256")
-  expect("${out}" "Inference: 64 x 172, BF16\ntokens [^\n]*\n +2  borrowed [^\n]*\n( +2  earlier-[^\n]*\n)?$")
+  expect("${out}" "Inference: 64 x 172, BF16; .fast is packed-bf16\ntokens [^\n]*\n +2  borrowed [^\n]*\n( +2  earlier-[^\n]*\n)?\n\"vs peer\" is empty")
+endfunction()
+
+function(check_answers)
+  bench(0 --suite layer,inference --preset stories260k --type f32 --tokens 2 --json ${quickly})
+  expect("${err}" "GELU FFN[^\n]*\n  forward, too noisy to tell.*A ratio with a \\?")
+  expect("${err}" "separate [^\n]* [0-9.]+\\? ")
+  expect_json(layer 1 noisy 0 STREQUAL time_over_gelu)
+
+  # A model's speed is its fast row's, over its five layers.
+  expect_json(inference 1 contender STREQUAL packed)
+  expect_json(inference 1 fast STREQUAL ON)
+  expect_json(inference 0 fast STREQUAL OFF)
+  string(JSON speed GET "${out}" inference 1 tokens_per_second)
+  string(REGEX MATCH "^[0-9]+" speed ${speed})
+  math(EXPR low "${speed} / 5")
+  math(EXPR high "${low} + 1")
+  expect("${err}" "all 5 FFN layers of stories260k[^\n]*\n  F32 +(${low}|${high})(\\.[0-9])? at batch 2\n")
+
+  bench(0 --type f32 --d-model 32 --hidden 48 --tokens 1,3 ${quickly})
+  expect("${out}" "one layer of 32 x 48, with .fast:\n  F32 +[0-9.]+ at batch 1, [0-9.]+ at batch 3\n")
 endfunction()
 
 cmake_language(CALL check_${CASE})

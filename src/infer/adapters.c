@@ -43,6 +43,7 @@ static swiglu_status describe_adapter(const swiglu_adapter *given, const swiglu_
 
 swiglu_status swiglu_adopt_adapters(const swiglu_batch *batch, tile_adapters *home, token_tile *t) {
     REQUIRE(batch, "batch");
+    t->is_one_layer = true;
     if (!batch->adapters) return SWIGLU_OK;
     const swiglu_layer *layer = t->jobs->layer;
     const swiglu_adapter *const given[ROLES] = {&batch->adapters->gate, &batch->adapters->up,

@@ -5,7 +5,7 @@
 static swiglu_status check_saved_projections(const swiglu_batch *batch, const token_tile *t,
                                              array_list *arrays) {
     if (!batch->saved && !batch->saved_bytes) return SWIGLU_OK;
-    TRY(check_unset(!t->adapters, "batch.saved", "an inference layer without batch.adapters"));
+    TRY(check_unset(!t->is_one_layer, "batch.saved", "a call on several layers"));
     const size_t width = projections_width(t->jobs->layer);
     TRY(check_unset(width == 0, "batch.saved", "a linear layer"));
     return swiglu_check_saved(arrays, batch,

@@ -55,6 +55,7 @@ typedef struct token_tile {
     bool accumulate;
     team workers;
     task_memory memory;
+    bool is_one_layer;       /* the call takes no list of layers, and so may save projections */
     tile_adapters *adapters; /* optional */
     float *projections;      /* optional: where the tile's gate and up values are kept */
 } token_tile;

@@ -71,6 +71,22 @@ TEST(gradients_depend_on_neither_threads_nor_saving_nor_the_rounding_mode) {
     }
 }
 
+/* Backward gets an x of zeros, so only what was saved can give it the right dx. */
+TEST(saving_needs_no_adapters) {
+    const swiglu_layer *layer = layer_in_mode((layer_mode){0});
+    swiglu_batch batch = random_batch(&(batch_case){.tokens = TOKENS}, D, D);
+    const swiglu_layer_grads recomputed = {random_floats(TOKENS * D, 1),
+                                           .dx = guarded_floats(TOKENS * D)};
+    const swiglu_layer_grads from_saved = {recomputed.dy, .dx = guarded_floats(TOKENS * D)};
+    assert_ok(swiglu_layer_backward(layer, &batch, &recomputed));
+    assert_ok(swiglu_saved_bytes(&config, TOKENS, &batch.saved_bytes));
+    batch.saved = guarded(batch.saved_bytes);
+    assert_ok(swiglu_layer_run(layer, &batch));
+    batch.x = temporary(sizeof(float) * TOKENS * D);
+    assert_ok(swiglu_layer_backward(layer, &batch, &from_saved));
+    assert_same_bits(from_saved.dx, recomputed.dx, TOKENS * D);
+}
+
 TEST(no_tokens_give_zeros_or_add_nothing) {
     const swiglu_layer *layer = layer_in_mode((layer_mode){0});
     const swiglu_adapters adapters = random_adapters(&config, (ranks){.down = 1});
@@ -108,6 +124,6 @@ TEST(the_workspace_is_flat_and_serves_smaller_calls) {
 int main(void) {
     return RUN_TESTS(CASE(a_packed_layer_gives_a_token_the_same_bits_in_any_batch),
                      CASE(gradients_depend_on_neither_threads_nor_saving_nor_the_rounding_mode),
-                     CASE(no_tokens_give_zeros_or_add_nothing),
+                     CASE(saving_needs_no_adapters), CASE(no_tokens_give_zeros_or_add_nothing),
                      CASE(the_workspace_is_flat_and_serves_smaller_calls));
 }

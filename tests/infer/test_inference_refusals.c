@@ -176,7 +176,8 @@ TEST(every_run_checks_its_batch) {
         BAD_INPUT_ROWS(p.batch);
         REFUSED((p.layers[0] = NULL, p.linear = NULL), ARGUMENT, "null");
         REFUSED(p.batch.y = NULL, ARGUMENT, "y null");
-        REFUSED(p.batch.saved = p.result, ARGUMENT, "saved");
+        if (call == linear_run || call == experts_run)
+            REFUSED(p.batch.saved = p.result, ARGUMENT, "saved");
         REFUSED(p.batch.monitor = p.result, ARGUMENT, "monitor");
         REFUSED(p.batch.workspace_bytes = 17, BUFFER, "workspace 17");
         REFUSED(p.batch.workspace = NULL, ARGUMENT, "workspace");
