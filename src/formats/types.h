@@ -39,11 +39,12 @@ enum {
     STRIP = 16,
     /* Quantised weights are decoded, and int8 inputs rounded, this many columns at a time. */
     PART = 32,
-    /* Codes that reach further are wide: see kernels/products/int8/form.h. */
+    /* Without a 32-bit dot, codes that reach further are wide: see kernels/products/int8/form.h. */
     NARROW_REACH = 64
 };
 
-/* A quantised weight is scale * (code - centre) + minimum. Each fact is independent of the rest. */
+/* A quantised weight is scale * (code - centre) + minimum. FORMAT refuses the few
+ * combinations of facts that no kernel serves. */
 typedef struct format {
     swiglu_type type;
     unsigned index; /* its place in ALL_TYPES */
@@ -70,12 +71,14 @@ static const uint8_t iq3_xxs_codes[16] = {68, 76, 84, 92, 100, 108, 116, 126,
                                           60, 52, 44, 36, 28,  20,  12,  2};
 static const uint8_t iq3_s_codes[16] = {17, 19, 21, 23, 25, 27, 29, 31, 15, 13, 11, 9, 7, 5, 3, 1};
 
-/* Facts that no kernel serves do not compile. */
 #define FORMAT(name, length, bytes, packed, scale, minimum, centre, reach, table, period)          \
     _Static_assert((scale) == 0 || (scale) == PART || (scale) == PART / 2,                         \
                    #name ": no kernel has that scale length");                                     \
     _Static_assert((reach) <= NARROW_REACH || ((scale) == PART && !(minimum)),                     \
                    #name ": no kernel has wide codes with two scales or a minimum");               \
+    _Static_assert((reach) > NARROW_REACH || (centre) + (reach) < 128,                             \
+                   #name ": two products of narrow codes must fit a short");                       \
+    _Static_assert(!(minimum) || (reach) <= 32, #name ": no row kernel has that with a minimum");  \
     _Static_assert(!(minimum) || (centre) == 0, #name ": no kernel has a centre and a minimum");   \
     static const format format_##name = {                                                          \
         SWIGLU_##name, INDEX_##name, #name,  length, bytes, packed,                                \

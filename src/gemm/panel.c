@@ -20,8 +20,8 @@ static slice_product start_product(const panel_product *p, panel_scratch *scratc
                            .scratch = scratch->decoded};
 }
 
-/* The layout gives each slice in turn. A lone strip takes as many at once as a panel has room for,
- * if the kernel can. */
+/* The layout gives each slice in turn. A lone strip takes as many at once as fit the scratch memory
+ * of a panel's slice, if the kernel can. */
 static void multiply_slices(product_plan plan, const panel_product *p, slice_product slice,
                             panel_scratch *scratch) {
     const operand *matrix = p->weights.matrix;
@@ -44,8 +44,7 @@ static void multiply_slices(product_plan plan, const panel_product *p, slice_pro
 }
 
 /* Up to the plan's height of rows. Some kernels take their whole depth at once. */
-static void multiply_side_by_side(product_plan plan, const panel_product *p,
-                                  panel_scratch *scratch) {
+static void multiply_height(product_plan plan, const panel_product *p, panel_scratch *scratch) {
     const panel *now = &p->weights;
     const operand *matrix = now->matrix;
     const kernel_source source = swiglu_kernels[plan.kernel].source;
@@ -84,7 +83,7 @@ void swiglu_multiply_by_plan(product_plan plan, const panel_product *product,
         step.next = is_last ? rows_of_panel(product->next, 0, plan.height)
                             : rows_of_panel(*all, done + plan.height, plan.height);
         step.sums = product->sums + done;
-        multiply_side_by_side(plan, &step, scratch);
+        multiply_height(plan, &step, scratch);
     }
 }
 

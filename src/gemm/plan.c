@@ -28,7 +28,10 @@ bool swiglu_kernel_takes(kernel_id kernel, const panel_product *p) {
            (!matrix->packed && !matrix->view.transposed && !p->needs_packed_bits);
 }
 
-static size_t bits_per_weight(const format *f) { return blocks_in(f, 8 * f->block_bytes); }
+/* In the file, rounded down. */
+static size_t bits_per_weight(const format *f) {
+    return 8 * f->block_bytes >> __builtin_ctzll(f->block_length); /* a division would show */
+}
 
 /* The most tokens for which a kernel is preferred to those after it in the table. */
 static size_t most_tokens_for(kernel_id kernel, const operand *matrix, const tuning *row) {

@@ -17,7 +17,7 @@ typedef enum kernel_source {
 typedef struct kernel_entry {
     const char *name;
     kernel_source source;
-    size_t strips; /* the panel's must be a multiple of these */
+    size_t strips; /* the panel's must be a multiple of these, on every instruction set */
     size_t tokens; /* the most in the whole input */
     size_t inputs; /* the most tokens times columns */
     size_t least_depth;
@@ -30,7 +30,7 @@ bool swiglu_kernel_takes(kernel_id kernel, const panel_product *product);
 /* How to multiply one panel. */
 typedef struct product_plan {
     kernel_id kernel;
-    size_t height; /* rows that are read side by side: PANEL, or STRIP */
+    size_t height; /* rows that the kernel is given at a time: PANEL, or STRIP */
     /* How many bytes to prefetch ahead in each packed strip, or in each borrowed row. For borrowed
      * rows that are packed on the way, it is each row's share of a window. With 0, nothing is
      * prefetched. */

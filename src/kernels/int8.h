@@ -57,8 +57,8 @@ INLINE void many_tokens(int8_form form, const slice_product *product, prefetcher
 
 QUANTISED_TYPES(INT8_KERNELS_OF)
 
-/* The types that have cell decoders. On four plain lanes, arithmetic limits a product, and packing
- * adds little to it. */
+/* The types that have cell decoders. Without vector instructions of its own, arithmetic limits a
+ * product, and packing adds little to it. */
 #ifdef SWIGLU_SIMD_GENERIC_H
 #define ROW_TYPES(X)
 #else
@@ -73,8 +73,8 @@ QUANTISED_TYPES(INT8_KERNELS_OF)
 
 ROW_TYPES(ROWS_OF)
 
-/* Which of the types that decode slowly have kernels of their own, beside SHIFTED_TYPES. For the
- * others, the tiles are as fast. */
+/* SHIFTED_TYPES have INT8_ONE_TOKEN and INT8_HELD everywhere. The other types decode slowly, and
+ * get them only where they beat the tiles. Only the one-file build has a whole table with VBMI. */
 #if LANES < 16
 #define MORE_ONE_TOKEN_TYPES(X) CODEBOOK_TYPES(X)
 #define MORE_HELD_TYPES(X) X(TQ1_0)

@@ -35,7 +35,7 @@ __attribute__((always_inline)) static inline void prefetch_bytes(uintptr_t addre
         prefetch_address(address + offset);
 }
 
-/* In place of prefetching: reads a byte of each line, in order, and gives `from` for the real loads
+/* Reads a byte of each line, in order, and gives `from` for the real loads
  * to follow. AMD's own prefetcher follows only a stream whose lines are first asked for in order,
  * which neither a decoder nor the compiler keeps to. Out of order, a Zen 4 reads up to 45% less. */
 __attribute__((always_inline)) static inline const uint8_t *touch_in_order(const uint8_t *from,

@@ -75,7 +75,7 @@ static inline const void *slice_inputs(const slice_product *p, size_t column) {
 enum {
     ROW_TOKENS = 4,          /* the most that a kernel on the caller's rows takes */
     MOST_ROW_INPUTS = 32768, /* tokens times columns, for int8: they are copied to scratch memory */
-    INPUT_UNIT = 32 /* it reads a ragged end of float inputs as far as a multiple of this */
+    INPUT_UNIT = 32 /* FLOAT_ROWS reads a ragged end of float inputs as far as a multiple of this */
 };
 
 /* The 16 bits of a weight that its strip's table cannot give, and where in the bf16 strip. */
@@ -130,7 +130,7 @@ typedef struct type_kernels {
     products by_f32;
 } type_kernels;
 
-/* Products with int8 inputs, whose form depends on the weights and on the dot instruction. */
+/* Products with int8 inputs, whose layout depends on the weights and on the dot instruction. */
 typedef struct int8_kernels {
     size_t (*part_bytes)(const format *weights); /* of one token's PART inputs */
     bool (*share_inputs)(const format *a, const format *b);
@@ -170,7 +170,7 @@ typedef struct kernels {
     pack_fn *pack_transposed;
     /* As in kernels/compression.h, or null where nothing is compressed. */
     bool (*narrow)(const format *f, uint8_t *strip, size_t depth);
-    void (*compress)(const uint8_t *strip, size_t groups, compressed_strip *to);
+    void (*compress)(const uint8_t *strip, size_t bands, compressed_strip *to);
     void (*expand)(const compressed_strip *from, size_t first_band, size_t end, uint8_t *strip,
                    prefetcher *ahead);
     type_kernels types[TYPE_COUNT];

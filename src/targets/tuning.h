@@ -4,6 +4,7 @@
 #define SWIGLU_TARGETS_TUNING_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 /* Each is the most tokens for which a choice pays. */
 typedef enum token_limit {
@@ -32,7 +33,7 @@ typedef enum token_limit {
 } token_limit;
 
 /* How weights that are used once come from memory. Leads are the bytes to prefetch ahead in each
- * stream, or 0 not to. About 5 KB in all keeps memory busy, and more is slower. */
+ * stream, or 0 not to. On Skylake-SP, about 5 KB in all keeps memory busy. */
 typedef struct streaming {
     size_t float_lead;           /* in each of four streams */
     size_t strips;               /* side by side in INT8_ONE_TOKEN: 1 or 4 */
@@ -47,12 +48,22 @@ typedef struct streaming {
 
 /* Ice Lake and Skylake-SP read a third less without prefetch instructions, and four streams a tenth
  * faster than one. */
-static const streaming aided_streams = {1024, 4, 1536, 4096, 99, 99, 128 << 10};
+static const streaming aided_streams = {.float_lead = 1024,
+                                        .strips = 4,
+                                        .strip_lead = 1536,
+                                        .row_lead = 4096,
+                                        .unaided_strip_bits = SIZE_MAX,
+                                        .unaided_row_bits = SIZE_MAX,
+                                        .window_bytes = 128 << 10};
+
 /* Zen 4's own prefetcher does best on a stream that is read strictly in order, and prefetch
- * instructions cost it 10 to 30%. */
-static const streaming amd_streams = {0, 1, 3072, 3072, 4, 8, 128 << 10};
-/* With AVX2, the same CPU has too much arithmetic for any borrowed row. */
-static const streaming amd_avx2_streams = {0, 1, 3072, 3072, 4, 99, 128 << 10};
+ * instructions cost it 10 to 30%. With AVX2, every borrowed row has too much arithmetic for it. */
+#define AMD_STREAMS(row_bits)                                                                      \
+    {                                                                                              \
+        .float_lead = 0, .strips = 1, .strip_lead = 3072, .row_lead = 3072,                        \
+        .unaided_strip_bits = 4, .unaided_row_bits = (row_bits), .window_bytes = 128 << 10         \
+    }
+static const streaming amd_streams = AMD_STREAMS(8), amd_avx2_streams = AMD_STREAMS(SIZE_MAX);
 
 typedef struct tuning {
     const char *name;
@@ -75,7 +86,8 @@ enum {
 /* The limits are in the order above. Each comment says where its row was measured. */
 /* clang-format off */
 static const tuning tunings[TUNING_ROWS] = {
-    /*             rows  compr. f16 f8 decoded   held  pass tall */
+    /*             rows  compr. f16 f8 decoded   held  pass tall
+     *               small                          wide           */
     /* x86-64 without vectors; WebAssembly takes it unmeasured. */
     {"portable",  {4, 4,    0,    6, 6,    5,    3,   7,  0,  4}, &aided_streams, NULL},
     /* Not measured: these follow AVX-512 where registers decide, and AVX2 where lanes do. */

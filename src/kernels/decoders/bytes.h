@@ -8,7 +8,7 @@ INLINE void byte_codes(packed_part p, decoded_part *w) {
     UNROLLED for (size_t quad = 0; quad < QUADS; quad++) { w->codes[quad] = word_at(p, 4 * quad); }
 }
 
-INLINE void pack_Q8_0(packing p) { pack_scale_then_words(p, PART, EACH_BYTE(stored_centre(128))); }
+INLINE void pack_Q8_0(packing p) { pack_with_scale_last(p, PART, EACH_BYTE(stored_centre(128))); }
 
 INLINE void decode_Q8_0(packed_part p, decoded_part *w) {
     byte_codes(p, w);

@@ -46,8 +46,9 @@ INLINE void load_field(row_cells r, cell_field field, vu words[CELL_QUADS]) {
     v_load_cells(r.from + field.offset, weighted_bits(cell_numbers(r), field.bytes), words);
 }
 
-/* Puts a field of `bits` bits into the codes, from bit `to` on. */
-INLINE void add_field(row_cells r, cell_field field, unsigned bits, unsigned to, decoded_cells *w) {
+/* Puts a field of `bits` bits into the codes, from bit `to` on. That of bit 0 comes first, and
+ * starts them. */
+INLINE void put_field(row_cells r, cell_field field, unsigned bits, unsigned to, decoded_cells *w) {
     const vu shifts = weighted_bits(cell_numbers(r), field.bits);
     vu words[CELL_QUADS];
     load_field(r, field, words);
@@ -59,15 +60,15 @@ INLINE void add_field(row_cells r, cell_field field, unsigned bits, unsigned to,
 
 /* ---- Blocks of one part ---- */
 
-/* Parts that are `apart` bytes apart. A part's second half is `half` bytes after its first or, if
+/* Parts that are `apart` bytes apart. A part's second cell is `second` bytes after its first or, if
  * that is 0, in the high nibbles. */
-INLINE cell_field field_of_parts(unsigned offset, unsigned apart, unsigned half) {
-    return (cell_field){offset, {half, apart, 2 * apart, 4 * apart}, {half ? 0 : 4}};
+INLINE cell_field field_of_parts(unsigned offset, unsigned apart, unsigned second) {
+    return (cell_field){offset, {second, apart, 2 * apart, 4 * apart}, {second ? 0 : 4}};
 }
 
-/* The 16 bits at `offset` in each cell's block, or `half` bytes further on for a second half. */
-INLINE vu block_shorts(row_cells r, unsigned block_bytes, unsigned offset, unsigned half) {
-    const cell_field field = field_of_parts(offset, block_bytes, half);
+/* The 16 bits at `offset` in each cell's block, or `second` bytes further on for a second cell. */
+INLINE vu block_shorts(row_cells r, unsigned block_bytes, unsigned offset, unsigned second) {
+    const cell_field field = field_of_parts(offset, block_bytes, second);
     return v_pick_shorts(r.from, LANES / 2 * block_bytes,
                          offset + weighted_bits(cell_numbers(r), field.bytes));
 }
@@ -96,7 +97,7 @@ INLINE void cells_I8_GROUPED(row_cells r, decoded_cells *w) {
 
 /* The nibbles end the block, and an f16 scale starts it. */
 INLINE void nibble_cells(row_cells r, unsigned block_bytes, decoded_cells *w) {
-    add_field(r, field_of_parts(block_bytes - 16, block_bytes, 0), 4, 0, w);
+    put_field(r, field_of_parts(block_bytes - 16, block_bytes, 0), 4, 0, w);
     w->scale = low_f16s(block_shorts(r, block_bytes, 0, 0));
 }
 
@@ -128,21 +129,21 @@ INLINE void cells_Q5_1(row_cells r, decoded_cells *w) {
     w->minimum = low_f16s(block_shorts(r, 24, 2, 0));
 }
 
-/* The two least scales are subnormal, which a product takes as 0. */
+/* The two least scales are subnormal, which the kernels' floating-point mode takes as 0. */
 INLINE void cells_MXFP4(row_cells r, decoded_cells *w) {
-    add_field(r, field_of_parts(1, 17, 0), 4, 0, w);
+    put_field(r, field_of_parts(1, 17, 0), 4, 0, w);
     w->scale = (vf)((v_max_unsigned(block_shorts(r, 17, 0, 0) & 0xFF, v_splat_bits(1)) - 1) << 23);
 }
 
 /* ---- Blocks of 16 cells ---- */
 
 /* Each 32 bytes hold `bits` bits of 8 / bits parts. */
-INLINE void add_shared_field(row_cells r, unsigned offset, unsigned bits, unsigned to,
+INLINE void put_shared_field(row_cells r, unsigned offset, unsigned bits, unsigned to,
                              decoded_cells *w) {
     const cell_field one = {offset, {16, 0, 0, 0}, {0, 1, 2, 4}};
     const cell_field two = {offset, {16, 0, 0, 32}, {0, 2, 4, 0}};
     const cell_field four = {offset, {16, 0, 32, 64}, {0, 4, 0, 0}};
-    add_field(r, bits == 1 ? one : bits == 2 ? two : four, bits, to, w);
+    put_field(r, bits == 1 ? one : bits == 2 ? two : four, bits, to, w);
 }
 
 /* The f16 at `offset`, in every lane. The load that brings it stays within the block. */
@@ -158,15 +159,15 @@ INLINE vu picked_bytes(row_cells r, size_t offset, vu index) {
 }
 
 INLINE void cells_Q2_K(row_cells r, decoded_cells *w) {
-    add_shared_field(r, 16, 2, 0, w);
+    put_shared_field(r, 16, 2, 0, w);
     const vu factors = v_load_u8(r.from + r.first);
     w->scale = block_f16(r, 80) * v_to_float((vi)(factors & 15));
     w->minimum = -block_f16(r, 82) * v_to_float((vi)(factors >> 4));
 }
 
 INLINE void cells_Q3_K(row_cells r, decoded_cells *w) {
-    add_shared_field(r, 32, 2, 0, w);
-    add_shared_field(r, 0, 1, 2, w);
+    put_shared_field(r, 32, 2, 0, w);
+    put_shared_field(r, 0, 1, 2, w);
     const vu cell = cell_numbers(r);
     const vu low = picked_bytes(r, 94, 2 + cell % 8) >> cell / 8 * 4;
     const vu high = v_move_bits(picked_bytes(r, 94, 10 + cell % 4), cell / 4 * 2, 4);
@@ -190,24 +191,24 @@ INLINE void scale_and_minimum_of_cells(row_cells r, decoded_cells *w) {
 }
 
 INLINE void cells_Q4_K(row_cells r, decoded_cells *w) {
-    add_shared_field(r, 16, 4, 0, w);
+    put_shared_field(r, 16, 4, 0, w);
     scale_and_minimum_of_cells(r, w);
 }
 
 INLINE void cells_Q5_K(row_cells r, decoded_cells *w) {
-    add_shared_field(r, 48, 4, 0, w);
-    add_shared_field(r, 16, 1, 4, w);
+    put_shared_field(r, 48, 4, 0, w);
+    put_shared_field(r, 16, 1, 4, w);
     scale_and_minimum_of_cells(r, w);
 }
 
 INLINE void cells_Q6_K(row_cells r, decoded_cells *w) {
-    add_field(r, (cell_field){0, {16, 32, 0, 64}, {0, 0, 4, 0}}, 4, 0, w);
-    add_shared_field(r, 128, 2, 4, w);
+    put_field(r, (cell_field){0, {16, 32, 0, 64}, {0, 0, 4, 0}}, 4, 0, w);
+    put_shared_field(r, 128, 2, 4, w);
     w->scale = block_f16(r, 208) * v_to_float((vi)(v_load_u8(r.from + 192 + r.first) << 24) >> 24);
 }
 
 INLINE void cells_IQ4_XS(row_cells r, decoded_cells *w) {
-    add_field(r, field_of_parts(8, 16, 0), 4, 0, w);
+    put_field(r, field_of_parts(8, 16, 0), 4, 0, w);
     const vu part = cell_numbers(r) / 2;
     const vu low = (vu)v_splat_word(r.from + 4) >> 4 * part;
     const vu high = (vu)v_splat_word(r.from) >> (12 + 2 * part);

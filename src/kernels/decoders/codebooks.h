@@ -88,7 +88,7 @@ INLINE vu short_at(packed_part p, size_t offset, size_t index) {
     return byte_at(p, offset, 2 * index + 1) >> 16;
 }
 
-INLINE void pack_IQ1_S(packing p) { pack_scale_then_words(p, 48, 0); }
+INLINE void pack_IQ1_S(packing p) { pack_with_scale_last(p, 48, 0); }
 
 /* A part has 16 more bits: three for each index, three for the factor, and the shift's sign. */
 INLINE void decode_IQ1_S(packed_part p, decoded_part *w) {
@@ -185,14 +185,14 @@ INLINE void decode_IQ2_XXS(packed_part p, decoded_part *w) {
     w->scale[0] = scale_of_part(p, 64, 0.125F);
 }
 
-INLINE void pack_IQ2_XS(packing p) { pack_scale_then_words(p, 72, 0); }
+INLINE void pack_IQ2_XS(packing p) { pack_with_scale_last(p, 72, 0); }
 
 INLINE void decode_IQ2_XS(packed_part p, decoded_part *w) {
     codes_IQ2_XS(p, w);
     nibble_scales(f16_at(p, 72) * 0.125F, byte_at(p, 64, p.part), w);
 }
 
-INLINE void pack_IQ2_S(packing p) { pack_scale_then_words(p, 80, 0); }
+INLINE void pack_IQ2_S(packing p) { pack_with_scale_last(p, 80, 0); }
 
 INLINE void decode_IQ2_S(packed_part p, decoded_part *w) {
     codes_IQ2_S(p, w);
@@ -206,7 +206,7 @@ INLINE void decode_IQ3_XXS(packed_part p, decoded_part *w) {
     w->scale[0] = scale_of_part(p, 96, 0.25F);
 }
 
-INLINE void pack_IQ3_S(packing p) { pack_scale_then_words(p, 108, 0); }
+INLINE void pack_IQ3_S(packing p) { pack_with_scale_last(p, 108, 0); }
 
 INLINE void decode_IQ3_S(packed_part p, decoded_part *w) {
     codes_IQ3_S(p, w);

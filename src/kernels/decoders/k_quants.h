@@ -1,5 +1,6 @@
-/* The K types: 256 weights with one f16 scale, which a small whole factor multiplies for each 16
- * or 32 of them. Packed: the f16 scales, the factors, and then the codes' words. Fields that
+/* The K types: 256 weights with an f16 scale, and in some an f16 minimum, which small whole factors
+ * multiply for each 16 or 32 of them. A type's period is the parts that share a byte of low bits.
+ * Packed: the f16 scales, the factors, and then the codes' words. Fields that
  * the file spreads over the whole block are gathered by part, so that memory is read evenly. */
 #ifndef SWIGLU_KERNELS_DECODERS_K_QUANTS_H
 #define SWIGLU_KERNELS_DECODERS_K_QUANTS_H
@@ -15,7 +16,8 @@ INLINE vu shared_field(packed_part p, size_t offset, size_t quad, unsigned bits,
 }
 
 /* VNNI takes any byte as a code. So in a type with no centre, a field need not be shifted down: the
- * scale is divided instead, which is exact. */
+ * scale is divided instead, which is exact. Such codes pass the type's reach, which VNNI does not
+ * use. */
 INLINE unsigned place_of_codes(packed_part p, unsigned bits) {
     return DOT_IN_16_BITS || DOT_SIGNED ? 0 : p.phase * bits % 8;
 }
@@ -24,7 +26,7 @@ INLINE float unit_of_codes(packed_part p, unsigned bits) {
     return 1.0F / (float)(1U << place_of_codes(p, bits));
 }
 
-INLINE void uncentred_codes(packed_part p, size_t offset, unsigned bits, decoded_part *w) {
+INLINE void codes_in_place(packed_part p, size_t offset, unsigned bits, decoded_part *w) {
     UNROLLED for (size_t quad = 0; quad < QUADS; quad++) {
         w->codes[quad] = shared_field(p, offset, quad, bits, place_of_codes(p, bits));
     }
@@ -66,7 +68,7 @@ INLINE void codes_with_a_high_bit(packed_part p, size_t offset, unsigned bits, d
     }
 }
 
-INLINE void half_scales(packed_part p, decoded_part *w) {
+INLINE void scales_of_halves(packed_part p, decoded_part *w) {
     UNROLLED for (size_t half = 0; half < 2; half++) {
         w->scale[half] = f16_at(p, 0) * signed_byte_at(p, 2, 2 * p.part + half);
     }
@@ -84,7 +86,7 @@ INLINE void decode_Q2_K(packed_part p, decoded_part *w) {
         w->scale[half] = f16_at(p, 0) * unit_of_codes(p, 2) * v_to_float((vi)(factors >> 24 & 15));
         w->minimum[half] = -f16_at(p, 2) * v_to_float((vi)(factors >> 28));
     }
-    uncentred_codes(p, 20, 2, w);
+    codes_in_place(p, 20, 2, w);
 }
 
 /* The 6-bit factors become signed bytes. */
@@ -101,7 +103,7 @@ INLINE void pack_Q3_K(packing p) {
 }
 
 INLINE void decode_Q3_K(packed_part p, decoded_part *w) {
-    half_scales(p, w);
+    scales_of_halves(p, w);
     codes_with_a_high_bit(p, 18, 2, w);
 }
 
@@ -128,7 +130,7 @@ INLINE void pack_Q4_K(packing p) {
 
 INLINE void decode_Q4_K(packed_part p, decoded_part *w) {
     scale_and_minimum(p, unit_of_codes(p, 4), w);
-    uncentred_codes(p, 20, 4, w);
+    codes_in_place(p, 20, 4, w);
 }
 
 INLINE void pack_Q5_K(packing p) {
@@ -162,7 +164,7 @@ INLINE void pack_Q6_K(packing p) {
 }
 
 INLINE void decode_Q6_K(packed_part p, decoded_part *w) {
-    half_scales(p, w);
+    scales_of_halves(p, w);
     UNROLLED for (unsigned quad = 0; quad < QUADS; quad++) {
         w->codes[quad] = own_field(p, 18 + 24 * p.part, quad, 2, 4);
     }

@@ -23,7 +23,7 @@ INLINE void five_bit_codes(packed_part p, decoded_part *w) {
     }
 }
 
-INLINE void pack_Q4_0(packing p) { pack_scale_then_words(p, 16, 0); }
+INLINE void pack_Q4_0(packing p) { pack_with_scale_last(p, 16, 0); }
 
 INLINE void decode_Q4_0(packed_part p, decoded_part *w) {
     nibble_codes(p, 0, 4, w);

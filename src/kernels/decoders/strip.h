@@ -4,8 +4,8 @@
  * loads it for LANES rows at once. Offsets here count one row's bytes. A 4-byte plane of codes has
  * a quad in each lane: four neighbouring weights, as the 8-bit dot instructions want.
  *
- * The planes of a long block lie in the order in which they are needed, scales first, because some
- * CPUs prefetch well only what is read in order.
+ * But for the codebook types, the planes of a long block lie in the order in which they are needed,
+ * scales first, because some CPUs prefetch well only what is read in order.
  *
  * A quantised type brings a packer and a decoder. Any bytes at all must be safe for both. */
 #ifndef SWIGLU_KERNELS_DECODERS_STRIP_H
@@ -23,7 +23,7 @@ enum { QUADS = PART / 4, STRIP_VECTORS = STRIP / LANES, PANEL_VECTORS = PANEL / 
 /* One part of LANES rows of a packed block, from row `lane` on. */
 typedef struct packed_part {
     const uint8_t *block;
-    size_t lane;
+    size_t lane; /* of the strip's sixteen: its row */
     size_t part;
     unsigned phase; /* part % period. It is a literal, and so are the shifts that follow from it */
     bool is_streamed; /* the loads keep to the decoder's order: see touch_in_order */
@@ -194,7 +194,7 @@ INLINE void separate_parts(packing p, size_t from, unsigned bits, vu words[8]) {
 }
 
 /* Many blocks are an f16 scale and then whole words. Packed, the scale follows the words. */
-INLINE void pack_scale_then_words(packing p, size_t bytes, uint32_t flip) {
+INLINE void pack_with_scale_last(packing p, size_t bytes, uint32_t flip) {
     move_words(p, 2, 0, bytes / 16 * 16, flip);
     if (bytes % 16) move_few_words(p, 2 + bytes - 16, bytes - 16, 4, flip);
     put_short(p, bytes, source_word(p, 0, 0));

@@ -1,6 +1,6 @@
 /* What the products compute, as plain loops. Read these first: the kernels beside them are faster
- * ways to the same bits, which tests/kernels/test_products.c checks for each of them. The library
- * itself does not call them.
+ * ways to the same bits, which tests/kernels/test_products.c checks for each of them. Only the two
+ * kernels on the caller's rows add up in another order. The library itself does not call these.
  *
  * A plain output is one row of weights times one token. */
 #ifndef SWIGLU_KERNELS_PRODUCTS_DEFINITIONS_H
@@ -28,7 +28,8 @@ typedef struct plain_inputs {
     float scale;
 } plain_inputs;
 
-/* For finite inputs. Any other makes the scale NaN, and so every output of that token. */
+/* For finite inputs. In the kernels, any other makes the scale NaN, and so every output of that
+ * token. */
 static inline plain_inputs round_plainly(const float x[PART], multiply_add_fn *multiply_add) {
     float largest = 0;
     for (size_t i = 0; i < PART; i++) largest = fmaxf(largest, fabsf(x[i]));

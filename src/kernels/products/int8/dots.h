@@ -6,10 +6,10 @@
 #include "kernels/products/int8/inputs.h"
 
 typedef enum dot_method {
-    BYTE_DOTS,    /* for every form that is not wide */
-    CENTRED_DOTS, /* the same on Arm's dot instruction, where the codes have been stored anyway */
-    SHORT_DOTS,   /* for wide codes in registers */
-    NIBBLE_DOTS,  /* for wide codes in registers that come from a table, on x86 */
+    BYTE_DOTS,    /* for forms that are not wide */
+    CENTRED_DOTS, /* in their place in the tiles, on Arm's dot instruction */
+    SHORT_DOTS,   /* for one vector of wide codes in registers */
+    NIBBLE_DOTS,  /* the same if they come from a table, except on Arm */
     PAIRED_DOTS   /* for wide codes that are stored, and serve many tokens */
 } dot_method;
 
@@ -50,22 +50,22 @@ INLINE const void *inputs_of(dot_tile tile, const uint8_t *first, size_t token) 
 }
 
 /* Adds the segment that starts at quad `first` to the partial sums. VNNI takes four cycles to give
- * a sum, so a tile that has only one keeps its odd quads apart. */
+ * a sum, so a tile that has only one sum keeps its odd quads apart. */
 INLINE void add_segment(dot_tile tile, dot_operands o, size_t first, tile_dots partial) {
-    const bool splits = !DOT_IN_16_BITS && !DOT_SIGNED && tile.tokens * tile.vectors == 1 &&
-                        tile.form.segment_quads == QUADS;
+    const bool has_two_chains = !DOT_IN_16_BITS && !DOT_SIGNED && tile.tokens * tile.vectors == 1 &&
+                                tile.form.segment_quads == QUADS;
     vi odd_quads = {0};
     UNROLLED for (size_t quad = first; quad < first + tile.form.segment_quads; quad++) {
         UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
             const byte_inputs *x = inputs_of(tile, o.inputs, t);
             UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
-                vi *sum = splits && quad % 2 ? &odd_quads : &partial[t][v];
+                vi *sum = has_two_chains && quad % 2 ? &odd_quads : &partial[t][v];
                 *sum =
                     v_dot_quad(*sum, o.weights[v].codes[quad], x->values, quad, tile.vectors > 1);
             }
         }
     }
-    if (splits) partial[0][0] += odd_quads;
+    if (has_two_chains) partial[0][0] += odd_quads;
 }
 
 /* The dot instruction on the codes as they are. A segment's sum starts from its inputs' centring,

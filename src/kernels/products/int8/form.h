@@ -1,4 +1,4 @@
-/* A type's form: all that the int8 products need to know of it, once it is decoded.
+/* A type's form: what shapes the loops of an int8 product, once the type is decoded.
  *
  * A dot instruction multiplies a quad of codes by a quad of inputs in every lane. With VNNI or
  * Arm's dot product, it adds them to a 32-bit sum. Elsewhere (DOT_IN_16_BITS) it adds two products
@@ -13,7 +13,7 @@ typedef struct int8_form {
     unsigned scales; /* in a part: 1, or 2 if each half has its own */
     bool has_minimum;
     unsigned segment_quads; /* a segment never crosses from one scale to the next */
-    bool is_wide;           /* the shorts cannot hold even two quads, so bytes are no use */
+    bool is_wide;           /* the shorts cannot hold even two quads of whole codes */
 } int8_form;
 
 /* A product is at most 127 * reach once the centring is in, and a short takes two from each quad.

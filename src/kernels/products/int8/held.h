@@ -1,4 +1,4 @@
-/* INT8_HELD: a few tokens, or with 512-bit VNNI up to some dozens. Storing a part's codes would
+/* INT8_HELD: a few tokens, or with 512-bit VNNI a short prompt. Storing a part's codes would
  * take as long as some tokens' products. So they are held in registers while all the tokens go by,
  * and the sums stay in memory. This too is built for each type. */
 #ifndef SWIGLU_KERNELS_PRODUCTS_INT8_HELD_H
@@ -6,7 +6,7 @@
 
 #include "kernels/products/int8/part.h"
 
-/* Two vectors of codes fit 32 registers, if the sums need no widening. */
+/* With 512-bit VNNI, two strips' codes are held, each of which is one vector. */
 enum { HELD_VECTORS = LANES == 16 && !DOT_IN_16_BITS ? DOT_VECTORS : 1 };
 
 /* Wide codes do not fit the registers, so several tokens share each load of them. */
@@ -16,7 +16,7 @@ INLINE dot_tile held_tile(const format *f) {
     return register_tile(f, DOT_TOKENS / form.scales, HELD_VECTORS);
 }
 
-/* Each phase has its own copy of the decoder, and they share what follows. */
+/* The loop is a switch: each phase has its own copy of the decoder, and they share what follows. */
 INLINE void decode_vectors(const format *f, decoder *decode, packed_part at, size_t stride,
                            decoded_part w[HELD_VECTORS]) {
     UNROLLED for (at.phase = 0; at.phase < f->period; at.phase++) {

@@ -89,6 +89,7 @@ INLINE int32_t centring_of(vu total, uint32_t centre, bool in_shorts) {
                                          0, 0, ~0U, ~0U, 0, 0, ~0U, ~0U};
     const vu high = v_load_bits(is_high);
     const uint32_t both = v_sum_across((total & ~high) | (total << 16 & high));
+    /* A negative low sum has borrowed from the high one. */
     const uint32_t upper = both - (uint32_t)(int16_t)both;
     return (int32_t)((0 - centre * upper) | ((0 - centre * both) & 0xFFFF));
 }

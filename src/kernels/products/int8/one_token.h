@@ -13,13 +13,14 @@ enum { TOKEN_VECTORS = STRIP_VECTORS <= 2 ? STRIP_VECTORS : 1 };
  * all have fixed offsets, streams a fifth faster on Zen 4. That is much code, so it is kept to the
  * two instruction sets that AMD's CPUs choose. */
 INLINE size_t unrolled_parts(const format *f) {
-    const bool serves_amd = LANES == (DOT_IN_16_BITS ? 8 : 16);
-    const bool waits_for_memory = f->packed_bytes >= SLICE / 2 && !form_of(f).is_wide;
-    const bool whole = f->block_length < SLICE || (serves_amd && waits_for_memory);
+    const bool amd_runs_this_set = LANES == (DOT_IN_16_BITS ? 8 : 16);
+    const bool waits_for_memory = f->packed_bytes * 8 / SLICE >= 4 && !form_of(f).is_wide;
+    const bool whole = f->block_length < SLICE || (amd_runs_this_set && waits_for_memory);
     return whole ? f->block_length / PART : f->period;
 }
 
-/* A long block's scales come first, and its parts need them out of order. */
+/* A long block's scales come first, and its parts need them out of order. They are what
+ * is left over from its codes, which take a multiple of 32 bytes in a row (TQ1_0's take more). */
 INLINE size_t head_bytes(const format *f) {
     return f->block_length == SLICE && !has_codebook(f) ? STRIP * (f->packed_bytes % 32) : 0;
 }
@@ -31,7 +32,8 @@ INLINE void add_token_part(const format *f, decoder *decode, packed_part at, con
     const dot_tile tile = register_tile(f, 1, has_room ? TOKEN_VECTORS : 1);
     at.is_streamed = !has_codebook(f);
     UNROLLED for (size_t first = 0; first < TOKEN_VECTORS; first += tile.vectors) {
-        /* Or inputs, and with few registers codes too, are kept for later use, and spilled. */
+        /* Otherwise inputs, and with few registers codes too, are kept for later use, and spilled.
+         */
         __asm__ volatile("" : "+r"(x));
         if (LANES < 16) __asm__ volatile("" : "+r"(at.block));
         decoded_part w[TOKEN_VECTORS];
@@ -47,7 +49,8 @@ INLINE void add_token_part(const format *f, decoder *decode, packed_part at, con
 }
 
 /* What one strip's slice prefetches. Its parts take the four strips in turn, so that those streams
- * move evenly. For a lone strip, the same sums give one stream. */
+ * move evenly. For a lone strip, the same sums give one stream. A ragged panel of two or three
+ * strips is only partly prefetched. */
 typedef struct slice_prefetches {
     uintptr_t address;    /* 0 for none */
     size_t across, along; /* from one part to the next, and from four to the next four */

@@ -49,11 +49,11 @@ INLINE void add_part(dot_tile tile, dot_operands o, vf *sums, size_t stride) {
 /* The same for any number of tokens, whose sums are a panel apart: in whole tiles, and then one by
  * one. */
 INLINE void add_part_to_tokens(dot_tile tile, dot_operands o, size_t tokens, vf *sums) {
-    UNROLLED for (size_t step = tile.tokens; step > 0; step = step > 1) {
-        tile.tokens = step;
-        ROLLED for (; tokens >= step; tokens -= step) {
+    UNROLLED for (size_t size = tile.tokens; size > 0; size = size > 1) {
+        tile.tokens = size;
+        ROLLED for (; tokens >= size; tokens -= size) {
             add_part(tile, o, sums, PANEL_VECTORS);
-            o.inputs += step * token_size(tile.form), sums += step * PANEL_VECTORS;
+            o.inputs += size * token_size(tile.form), sums += size * PANEL_VECTORS;
         }
     }
 }

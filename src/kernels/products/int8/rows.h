@@ -1,8 +1,9 @@
 /* INT8_ROWS: a few tokens on the caller's own rows, read one after another as a single stream.
  *
  * A step takes a vector of one row's cells. Each lane does for its cell what plain_int8_output does
- * for a part, and the lanes are added up at the row's end. So the terms are the same, but their
- * order is not. The inputs are first laid out in scratch memory to match, with a cell in each lane.
+ * for a part, and the lanes are added up at the row's end. So each cell is scaled by itself, and
+ * the order of the sum is another. The inputs are first laid out in scratch memory to match, with a
+ * cell in each lane.
  */
 #ifndef SWIGLU_KERNELS_PRODUCTS_INT8_ROWS_H
 #define SWIGLU_KERNELS_PRODUCTS_INT8_ROWS_H
@@ -23,7 +24,7 @@ typedef struct cell_inputs {
 } cell_inputs;
 
 /* The inputs are [steps][tokens]. A ragged depth ends with a step that overlaps the one before, and
- * whose inputs are 0 where it does. */
+ * whose inputs are 0 where it does. So a row must be at least a step long. */
 typedef struct row_scratch {
     cell_inputs inputs[MOST_ROW_INPUTS / STEP_COLUMNS + ROW_TOKENS];
     uint32_t groups[MOST_ROW_INPUTS / PART + STEP_PARTS]; /* for row_cells */

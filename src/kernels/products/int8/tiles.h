@@ -77,12 +77,12 @@ INLINE void pass_strips(int8_form form, size_t strips, const slice_product *p, s
 }
 
 INLINE void multiply_int8_tiles(int8_form form, slice_product p, prefetcher *ahead) {
-    const size_t step = DECODED_STRIPS;
     size_t strip = 0;
-    ROLLED for (; strip + step <= p.weights.strips; strip += step) {
-        pass_strips(form, step, &p, strip, ahead);
+    ROLLED for (; strip + DECODED_STRIPS <= p.weights.strips; strip += DECODED_STRIPS) {
+        pass_strips(form, DECODED_STRIPS, &p, strip, ahead);
     }
-    for (; step > 1 && strip < p.weights.strips; strip++) pass_strips(form, 1, &p, strip, ahead);
+    for (; DECODED_STRIPS > 1 && strip < p.weights.strips; strip++)
+        pass_strips(form, 1, &p, strip, ahead);
 }
 
 #endif
