@@ -5,7 +5,8 @@
     case SWIGLU_##name: return IS_KEPT(name) ? &format_##name : &lacking;
 
 const format *swiglu_find_format(swiglu_type type) {
-    static const format lacking;
+    /* Callers refuse it first, but a compiler that cannot see so warns of a null name. */
+    static const format lacking = {.name = "", .block_length = 1};
     switch (type) { ALL_TYPES(FORMAT_CASE) }
     return &lacking;
 }
@@ -28,7 +29,7 @@ static const char *other_type_name(swiglu_type type) {
 swiglu_type_info swiglu_describe_type(swiglu_type type) {
     const format *f = swiglu_find_format(type);
     const char *name = weight_type_name(type);
-    if (!f->name) return (swiglu_type_info){.name = name ? name : other_type_name(type)};
+    if (!f->block_bytes) return (swiglu_type_info){.name = name ? name : other_type_name(type)};
     return (swiglu_type_info){.name = name,
                               .supported = true,
                               .encodable = type == SWIGLU_F32 || type == SWIGLU_F16 ||

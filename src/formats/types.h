@@ -118,7 +118,7 @@ FORMAT(Q1_0,              128,   18,   18,      32,   false,    1,    1,  NULL, 
 FORMAT(Q2_0,               64,   18,   18,      32,   false,    1,    2,  NULL,          1);
 /* clang-format on */
 
-/* All zero for a type that this build lacks. */
+/* Its blocks have no bytes if this build lacks the type. */
 const format *swiglu_find_format(swiglu_type type);
 
 static inline format format_of(swiglu_type type) { return *swiglu_find_format(type); }
