@@ -1,9 +1,7 @@
-"""Fine-tunes LoRA adapters on a text file, with the model's FFNs frozen in 4 bits in swiglu.
+"""Fine-tunes LoRA adapters on a text file, with the model's matrices frozen in swiglu.
 
 The last tenth of the text is held out. The result is an ordinary PEFT adapter.
 """
-
-from __future__ import annotations
 
 import argparse
 import math
@@ -12,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from frozen_ffn import FrozenFfn, Library, Quantised
+from loading import add_model_options, is_gguf, load_model, load_tokenizer
 from peft import LoraConfig, get_peft_model
 from tqdm import tqdm
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-MATRICES = ["gate_proj", "up_proj", "down_proj"]
+FFN = ["gate_proj", "up_proj", "down_proj"]
+ATTENTION = ["q_proj", "k_proj", "v_proj", "o_proj"]
 SCALE = 2  # lora_alpha over the rank
 MOST_HELD_OUT = 32  # sequences
 
@@ -29,18 +27,12 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("text", type=Path, help="a UTF-8 file")
     add("output", type=Path, help="a new or empty folder for the adapter")
-    add("--library", type=Path, default="build/libswiglu.so", help="built with SWIGLU_SHARED")
-    add("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="its name or its folder")
     add("--steps", type=int, default=200, help="each takes one sequence")
     add("--length", type=int, default=256, help="tokens in a sequence")
     add("--rank", type=int, default=16, help="of each adapter")
     add("--learning-rate", type=float, default=3e-4, help="AdamW's")
-    add(
-        "--engine",
-        choices=["fast", "exact", "peft"],
-        default="fast",
-        help="swiglu with 8-bit or f32 activations, or PEFT on the same weights, decoded",
-    )
+    add("--attention", action="store_true", help="adapt attention too, and not only the FFNs")
+    add_model_options(parser)
     options = parser.parse_args()
     for name, least in ("steps", 1), ("length", 2), ("rank", 1):
         if getattr(options, name) < least:
@@ -52,10 +44,9 @@ def parse_arguments() -> argparse.Namespace:
     return options
 
 
-def read_sequences(options: argparse.Namespace) -> tuple[torch.Tensor, torch.Tensor]:
+def read_sequences(text: str, options: argparse.Namespace) -> tuple[torch.Tensor, torch.Tensor]:
     """Gives those to train on, and those that are held out."""
-    text = options.text.read_text(encoding="utf-8-sig")
-    tokens = AutoTokenizer.from_pretrained(options.model)(text, verbose=False).input_ids
+    tokens = load_tokenizer(options.model)(text, verbose=False).input_ids
     count = len(tokens) // options.length
     if count < 2:
         raise ValueError(
@@ -66,34 +57,15 @@ def read_sequences(options: argparse.Namespace) -> tuple[torch.Tensor, torch.Ten
     return sequences[:-held_out], sequences[-held_out:]
 
 
-def freeze_ffn(mlp: Any, library: Library, engine: str) -> None:
-    """PEFT keeps the adapters, so that it can save them, and swiglu takes over the arithmetic."""
-    wrapped = [getattr(mlp, name) for name in MATRICES]
-    matrices = [Quantised(library, each.base_layer.weight) for each in wrapped]
-    for each, matrix in zip(wrapped, matrices, strict=True):
-        each.base_layer.weight.data = matrix.decoded() if engine == "peft" else torch.empty(0)
-    if engine != "peft":
-        ffn = FrozenFfn(library, matrices, SCALE, fast=engine == "fast")
-        halves = [half["default"] for each in wrapped for half in (each.lora_A, each.lora_B)]
-        mlp.forward = lambda x: ffn(x, *(half.weight for half in halves))
-
-
-def load_model(options: argparse.Namespace, library: Library) -> Any:
-    config = AutoConfig.from_pretrained(options.model)
-    if config.model_type != "llama" or config.hidden_act != "silu" or config.mlp_bias:
-        raise ValueError(f"{options.model} is not a Llama model with SwiGLU and no FFN biases")
-    base = AutoModelForCausalLM.from_pretrained(options.model, dtype=torch.float32)
+def add_adapters(model: Any, options: argparse.Namespace) -> Any:
     lora = LoraConfig(
         task_type="CAUSAL_LM",
-        target_modules=MATRICES,
+        target_modules=FFN + ATTENTION if options.attention else FFN,
         r=options.rank,
         lora_alpha=SCALE * options.rank,
     )
     torch.manual_seed(0)
-    model = get_peft_model(base, lora)
-    for block in tqdm(base.model.layers, "Quantising"):
-        freeze_ffn(block.mlp, library, options.engine)
-    return model
+    return get_peft_model(model, lora)
 
 
 def loss_on(model: Any, sequence: torch.Tensor) -> torch.Tensor:
@@ -124,13 +96,15 @@ def train(model: Any, sequences: torch.Tensor, options: argparse.Namespace) -> N
 def main() -> None:
     options = parse_arguments()
     try:
-        library = Library(options.library)
-        training, held_out = read_sequences(options)
+        text = options.text.read_text(encoding="utf-8-sig")
+        model = add_adapters(load_model(options), options)
+        training, held_out = read_sequences(text, options)
         options.output.mkdir(parents=True, exist_ok=True)
-        model = load_model(options, library)
         print(f"held-out loss before: {held_out_loss(model, held_out):.5f}", flush=True)
         train(model, training, options)
         model.save_pretrained(options.output, save_embedding_layers=False)
+        if is_gguf(options.model):  # llama.cpp's converter needs a config, and the file has none.
+            model.config.save_pretrained(options.output / "base")
         print(f"held-out loss after: {held_out_loss(model, held_out):.5f}")
     except UnicodeDecodeError as error:
         sys.exit(f"finetune.py: {options.text} is not UTF-8: {error}")
