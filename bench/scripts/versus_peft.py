@@ -34,6 +34,8 @@ def original(options: argparse.Namespace) -> Any:
 def measure_training(options: argparse.Namespace) -> dict[str, Any]:
     """One contender, since the peak is the process's. The first step is not timed."""
     imports, ends, losses = megabytes("VmRSS"), [], []
+    if not options.pytorch:
+        finetune.keep_tensors_off_the_heap()
     model = finetune.add_adapters((original if options.pytorch else load_model)(options), options)
     training, held_out = finetune.read_sequences(options.text.read_text("utf-8"), options)
     register_optimizer_step_post_hook(lambda *_: ends.append(time.perf_counter()))

@@ -4,7 +4,9 @@ The last tenth of the text is held out. The result is an ordinary PEFT adapter.
 """
 
 import argparse
+import ctypes
 import math
+import platform
 import sys
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,7 @@ FFN = ["gate_proj", "up_proj", "down_proj"]
 ATTENTION = ["q_proj", "k_proj", "v_proj", "o_proj"]
 SCALE = 2  # lora_alpha over the rank
 MOST_HELD_OUT = 32  # sequences
+M_MMAP_THRESHOLD = -3  # as in malloc.h
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -42,6 +45,12 @@ def parse_arguments() -> argparse.Namespace:
     if options.output.exists() and (options.output.is_file() or any(options.output.iterdir())):
         parser.error(f"{options.output} exists, and is not an empty folder")
     return options
+
+
+def keep_tensors_off_the_heap() -> None:
+    """In glibc's heap, freed activations leave holes that can outweigh the model."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**20)
 
 
 def read_sequences(text: str, options: argparse.Namespace) -> tuple[torch.Tensor, torch.Tensor]:
@@ -95,6 +104,7 @@ def train(model: Any, sequences: torch.Tensor, options: argparse.Namespace) -> N
 
 def main() -> None:
     options = parse_arguments()
+    keep_tensors_off_the_heap()
     try:
         text = options.text.read_text(encoding="utf-8-sig")
         model = add_adapters(load_model(options), options)
