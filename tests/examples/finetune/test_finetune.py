@@ -29,6 +29,7 @@ F32, BF16, INT8 = (each * 30**0.5 * 2 for each in (16 * 2**-24, 2**-9, 0.006))
 
 
 def error(actual, expected):
+    assert actual.isfinite().all()  # Python's max() would pass over a NaN.
     return float((actual.detach().float() - expected.detach()).norm() / expected.detach().norm())
 
 
