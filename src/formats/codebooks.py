@@ -36,7 +36,8 @@ def levels_of(name: str, count: int, width: int) -> NDArray[np.intp]:
     if count > 256:
         blocks[:, HIGH_BYTE[name]] = np.arange(count) >> 8
     values = gguf.quants.dequantize(blocks, kind)[:, :width]
-    return np.searchsorted(np.unique(values), values)
+    levels: NDArray[np.intp] = np.searchsorted(np.unique(values), values)
+    return levels
 
 
 def book_text(name: str, levels: NDArray[np.intp]) -> str:

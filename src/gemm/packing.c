@@ -19,7 +19,6 @@ __attribute__((noinline)) static void pack_from_copy(const operand *matrix, stri
                                                      size_t rows, uint8_t *to, prefetcher *ahead) {
     const format *f = &matrix->format;
     _Alignas(CACHE_LINE) uint8_t copy[sizeof(float) * STRIP * SLICE];
-    _Alignas(CACHE_LINE) uint8_t packed[sizeof copy];
     float scales[STRIP][SLICE / PART] = {0};
     const size_t depth = round_up(source.depth, PART);
     const size_t stride = source_bytes(f, depth);
@@ -38,10 +37,16 @@ __attribute__((noinline)) static void pack_from_copy(const operand *matrix, stri
             pieces(depth + source.group_size - source.left_in_group, source.group_size);
         memcpy(scales[row], source.scales + row * source.scales_stride, groups * sizeof(float));
     }
-    const strip_source padded = {
-        copy, stride, depth, scales[0], SLICE / PART, source.group_size, source.left_in_group};
-    kernels_for(f)->pack(&padded, packed, ahead);
-    memcpy(to, packed, strip_bytes(f, source.depth));
+    const size_t whole = source.depth / PART * PART;
+    strip_source padded = {
+        copy, stride, whole, scales[0], SLICE / PART, source.group_size, source.left_in_group};
+    kernels_for(f)->pack(&padded, to, ahead);
+    if (whole == depth) return;
+    /* Only floats end within a part, and `to` has no room for all of it. */
+    _Alignas(CACHE_LINE) uint8_t last[sizeof(float) * STRIP * PART];
+    padded.data += source_bytes(f, whole), padded.depth = PART;
+    kernels_for(f)->pack(&padded, last, ahead);
+    memcpy(to + strip_bytes(f, whole), last, strip_bytes(f, source.depth - whole));
 }
 
 void swiglu_pack_slice(const operand *matrix, size_t row, size_t column, size_t depth, uint8_t *to,

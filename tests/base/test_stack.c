@@ -20,9 +20,11 @@ static size_t stack_used(void) {
     return WATCHED - untouched;
 }
 
+/* The dynamic linker needs room too, when it binds a function at its first call. */
 static void check_stack(place at) {
+    enum { LINKER = 4 << 10 };
     const size_t used = stack_used();
-    if (used >= PROMISED) fail_at(at, "%zu bytes of stack were used", used);
+    if (used + LINKER >= PROMISED) fail_at(at, "%zu bytes of stack were used", used);
 }
 
 #define assert_small_stack(call) (paint_stack(), (void)(call), check_stack(HERE))
