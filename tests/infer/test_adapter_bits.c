@@ -71,7 +71,6 @@ TEST(gradients_depend_on_neither_threads_nor_saving_nor_the_rounding_mode) {
     }
 }
 
-/* Backward gets an x of zeros, so only what was saved can give it the right dx. */
 TEST(saving_needs_no_adapters) {
     const swiglu_layer *layer = layer_in_mode((layer_mode){0});
     swiglu_batch batch = random_batch(&(batch_case){.tokens = TOKENS}, D, D);
@@ -82,9 +81,13 @@ TEST(saving_needs_no_adapters) {
     assert_ok(swiglu_saved_bytes(&config, TOKENS, &batch.saved_bytes));
     batch.saved = guarded(batch.saved_bytes);
     assert_ok(swiglu_layer_run(layer, &batch));
-    batch.x = temporary(sizeof(float) * TOKENS * D);
     assert_ok(swiglu_layer_backward(layer, &batch, &from_saved));
     assert_same_bits(from_saved.dx, recomputed.dx, TOKENS * D);
+
+    /* Gate and up values of 0 pass no gradient, so this shows that they are read. */
+    memset(batch.saved, 0, batch.saved_bytes);
+    assert_ok(swiglu_layer_backward(layer, &batch, &from_saved));
+    for (size_t i = 0; i < TOKENS * D; i++) assert_near(from_saved.dx[i], 0, 0);
 }
 
 TEST(no_tokens_give_zeros_or_add_nothing) {
