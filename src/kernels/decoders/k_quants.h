@@ -32,7 +32,7 @@ INLINE void codes_in_place(packed_part p, size_t offset, unsigned bits, decoded_
     }
 }
 
-/* A quad's field among the words that separate_parts gave a part, moved to bit `to`. */
+/* A quad's field among the words that exchange_fields gave a part, moved to bit `to`. */
 INLINE vu own_field(packed_part p, size_t offset, unsigned quad, unsigned bits, unsigned to) {
     return bit_field(word_at(p, offset + quad % bits * 4), quad / bits * bits, bits, to);
 }
@@ -50,7 +50,10 @@ INLINE size_t high_bits_at(size_t part, size_t phase, size_t sharers) {
 INLINE void pack_with_a_high_bit(packing p, size_t high, size_t low, unsigned bits, size_t to) {
     const size_t sharers = 8 / bits;
     vu words[8];
-    separate_parts(p, high, 1, words);
+    v_load_columns(p.from + high, p.stride, 8, words);
+    UNROLLED for (unsigned bits_apart = 4; bits_apart > 0; bits_apart /= 2) {
+        exchange_fields(words, bits_apart);
+    }
     UNROLLED for (size_t part = 0; part < 8; part++) {
         put_word(p, to + high_bits_at(part, part % sharers, sharers), words[part]);
     }
@@ -143,20 +146,25 @@ INLINE void decode_Q5_K(packed_part p, decoded_part *w) {
     codes_with_a_high_bit(p, 20, 4, w);
 }
 
-/* Each part gets two words of high bits, and then four of nibbles. In the file, the two nibbles of
- * a byte are two parts apart. */
+/* Each part gets two words of high bits, and then four of nibbles. The file has four times 32 bytes
+ * of nibbles, in which those of a byte are two parts apart, and then twice 32 of high bits. */
 INLINE void pack_Q6_K(packing p) {
-    vu words[8];
-    ROLLED for (size_t i = 0; i < 2; i++) {
-        separate_parts(p, 128 + 32 * i, 2, words);
-        UNROLLED for (size_t w = 0; w < 8; w++) {
-            put_word(p, 18 + 24 * (4 * i + w / 2) + w % 2 * 4, words[w]);
-        }
-    }
-    ROLLED for (size_t i = 0; i < 4; i++) {
-        separate_parts(p, 32 * i, 4, words);
-        UNROLLED for (size_t w = 0; w < 8; w++) {
-            put_word(p, 26 + 24 * (i / 2 * 4 + i % 2 + w / 4 * 2) + w % 4 * 4, words[w]);
+    ROLLED for (size_t i = 0; i < 6; i++) {
+        const size_t first_part = i < 4 ? i / 2 * 4 + i % 2 : (i - 4) * 4;
+        packing parts = p;
+        parts.block += first_part * 24 * STRIP;
+        vu words[8];
+        v_load_columns(p.from + 32 * i, p.stride, 8, words);
+        exchange_fields(words, 4);
+        if (i < 4) {
+            UNROLLED for (size_t w = 0; w < 8; w++) {
+                put_word(parts, 26 + w / 4 * 48 + w % 4 * 4, words[w]);
+            }
+        } else {
+            exchange_fields(words, 2);
+            UNROLLED for (size_t w = 0; w < 8; w++) {
+                put_word(parts, 18 + w / 2 * 24 + w % 2 * 4, words[w]);
+            }
         }
     }
     move_words(p, 192, 2, 16, 0);

@@ -177,19 +177,17 @@ INLINE void move_words(packing p, size_t from, size_t to, size_t bytes, uint32_t
     if (bytes % 32) move_few_words(p, from + bytes - 16, to + bytes - 16, 4, flip);
 }
 
-/* Of the 32 bytes at `from`, each has a field of `bits` bits for each of 8 / bits parts. This gives
- * each of those parts `bits` neighbouring words of its own. Its quad q is then
- * field q / bits of word q % bits. */
-INLINE void separate_parts(packing p, size_t from, unsigned bits, vu words[8]) {
-    v_load_columns(p.from + from, p.stride, 8, words);
-    UNROLLED for (unsigned step = 4; step >= bits; step /= 2) {
-        const uint32_t mask = EACH_BYTE(step == 4 ? 0x0F : step == 2 ? 0x33 : 0x55);
-        UNROLLED for (unsigned i = 0; i < 8; i++) {
-            if (i & step) continue;
-            const vu differ = (words[i] >> step ^ words[i + step]) & mask;
-            words[i] ^= differ << step;
-            words[i + step] ^= differ;
-        }
+/* A word is a quad, and each of its bytes has fields of several parts. This swaps fields of `bits`
+ * bits between words that are as many apart. Done for 4 and then each smaller power of two down to
+ * the fields' width w, it gives each part w neighbouring words of its own. The part's quad q is
+ * then field q / w of word q % w. */
+INLINE void exchange_fields(vu words[8], unsigned bits) {
+    const uint32_t low = EACH_BYTE(bits == 4 ? 0x0F : bits == 2 ? 0x33 : 0x55);
+    UNROLLED for (unsigned i = 0; i < 8; i++) {
+        if (i & bits) continue;
+        const vu differ = (words[i] >> bits ^ words[i + bits]) & low;
+        words[i] ^= differ << bits;
+        words[i + bits] ^= differ;
     }
 }
 
