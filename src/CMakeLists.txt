@@ -119,7 +119,8 @@ if(SWIGLU_SHARED)
 endif()
 include(install.cmake)
 
-set(SWIGLU_GGML_SOURCE "" CACHE PATH "A llama.cpp tree's ggml folder, to build its back end for")
-if(SWIGLU_GGML_SOURCE)
+# The back end reads nothing from that folder, so any value will do.
+set(SWIGLU_GGML_SOURCE "" CACHE PATH "If set, a subproject also builds the llama.cpp back end")
+if(CMAKE_SYSTEM_NAME MATCHES "^(Linux|Windows)$" AND (PROJECT_IS_TOP_LEVEL OR SWIGLU_GGML_SOURCE))
   add_subdirectory(ggml)
 endif()

@@ -1,78 +1,91 @@
 #include "graph.h"
 
-#include "claims.h"
-#include "fusion.h"
+#include <stdlib.h>
 
-static bool can_join(const struct ggml_tensor *first, const struct ggml_tensor *other) {
-    return other->src[1] == first->src[1] && is_our_product(other) && is_flat_product(other) &&
-           !other->src[0]->view_src;
+/* ggml passes over a node without an operation, and over the barrier after it. */
+static whole_tensor custom_node, no_node;
+
+void prepare_nodes(void) { make_custom_node(run_step, &custom_node); }
+
+/* Whether a later product of the same input can run with an earlier one. Its result was given
+ * memory that the nodes between them may still use, and those may change what it reads. */
+static bool can_join(const graph *g, const pattern *early, const pattern *late) {
+    enum { REACH = 24 }; /* further than from Q to K */
+    if (early->is_ffn || late->is_ffn || early->count == MOST_TERMS ||
+        input_of(early) != input_of(late) || late->first - early->last > REACH ||
+        !is_flat(early->terms->product) || !is_flat(late->terms->product))
+        return false;
+    for (int i = early->first; i < late->first; i++) {
+        const tensor *node = g->nodes[i];
+        if (!computes(node)) continue;
+        if (node->view_src || overlap(node, late->result)) return false;
+        for (int j = 0; j < MOST_SOURCES; j++)
+            if (node->src[j] && overlap(node->src[j], late->result)) return false;
+    }
+    return true;
 }
 
-static bool writes_in_place(const struct ggml_tensor *node) {
-    return node->view_src && !ggml_op_is_empty(node->op);
-}
-
-void gather_products(struct ggml_cgraph *graph) {
-    enum { REACH = 16 }; /* further than from Q to K, and keeps the search linear */
-    struct ggml_tensor **nodes = graph->nodes;
-    for (int i = 0; i < graph->n_nodes; i++) {
-        if (!can_join(nodes[i], nodes[i])) continue;
-        const int end = MIN(graph->n_nodes, i + REACH);
-        for (int j = i + 1; j < end && !writes_in_place(nodes[j]); j++) {
-            struct ggml_tensor *moved = nodes[j];
-            if (!can_join(nodes[i], moved)) continue;
-            for (int k = j; k > i + 1; k--) nodes[k] = nodes[k - 1];
-            nodes[i + 1] = moved;
-            break;
+/* Returns how many steps there are. They are found from the end, and so lie last first. */
+static size_t find_steps(const runner *r, const graph *g, step *steps, size_t most) {
+    size_t count = 0;
+    for (int at = g->n_nodes - 1; at >= 0 && count < most; at--) {
+        pattern *p = &steps[count].pattern;
+        if (!find_pattern(g, at, r->by_name, p)) continue;
+        for (size_t i = 0; i < p->count; i++) choose_copy(&p->terms[i].matrices, !p->is_ffn);
+        at = p->first;
+        count++;
+    }
+    for (size_t i = count, leader = count - 1; i-- > 0;) {
+        pattern *early = &steps[leader].pattern, *late = &steps[i].pattern;
+        if (i == leader || !can_join(g, early, late)) {
+            leader = i;
+            continue;
         }
+        early->terms[early->count++] = late->terms[0];
+        late->count = 0;
     }
+    return count;
 }
 
-/* These run some nodes from `*at` on, and move it past them. */
-
-static enum ggml_status run_products(runner *r, const struct ggml_cgraph *graph, int *at) {
-    enum { LARGEST_GROUP = 8 };
-    const struct ggml_tensor *group[LARGEST_GROUP] = {graph->nodes[*at]};
-    size_t count = 1;
-    *at = next_step(graph, *at + 1);
-    while (is_flat_product(group[0]) && count < LARGEST_GROUP && *at < graph->n_nodes &&
-           can_join(group[0], graph->nodes[*at])) {
-        group[count++] = graph->nodes[*at];
-        *at = next_step(graph, *at + 1);
-    }
-    ++*(count == 1 ? &r->ran.products : &r->ran.groups);
-    const bool ran = require_original(group[0]->src[1]) &&
-                     (count == 1 ? run_product(r, group[0]) : run_group(r, group, count));
-    return ran ? GGML_STATUS_SUCCESS : GGML_STATUS_FAILED;
+static void swap_in(runner *r, graph *g, step *s) {
+    const pattern *p = &s->pattern;
+    for (int i = p->first; i <= p->last; i++) g->nodes[i] = &no_node.head;
+    s->crew = (crew){0};
+    if (p->count == 0) return;
+    s->node = custom_node;
+    s->resources = &r->resources;
+    g->nodes[p->last] = &s->node.head;
+    ++*(p->is_ffn ? (choices_of(p) ? &r->mixtures : &r->ffns)
+                  : (p->count > 1 ? &r->groups : &r->products));
 }
 
-static enum ggml_status hand_to_ggml(runner *r, const struct ggml_cgraph *graph, int *at) {
-    const int first = *at;
-    for (; *at < graph->n_nodes && !is_our_product(graph->nodes[*at]);
-         *at = next_step(graph, *at + 1)) {
-        const struct ggml_tensor *node = graph->nodes[*at];
-        for (int i = 0; i < GGML_MAX_SRC; i++)
-            if (node->src[i] && !require_original(node->src[i])) return GGML_STATUS_FAILED;
-        if (writes_in_place(node)) discard_packed(node);
+int run_graph(runner *r, graph *g) {
+    size_t most = 0;
+    for (int i = 0; i < g->n_nodes; i++) {
+        const operation op = operation_of(g->nodes[i]);
+        most += op == OP_MUL_MAT || op == OP_MUL_MAT_ID;
+        if (op == OP_GET_ROWS) never_pack(g->nodes[i]->src[0]); /* tied embeddings */
     }
-    struct ggml_cgraph part = *graph;
-    part.nodes += first;
-    part.n_nodes = *at - first;
-    part.uid = 0;
-    return ggml.backend_graph_compute(r->workers.cpu, &part);
+    const size_t list_bytes = (size_t)g->n_nodes * sizeof(tensor *);
+    if (!most || !reserve(&r->steps, most * sizeof(step)) || !reserve(&r->originals, list_bytes))
+        return r->compute(r->backend, g);
+    step *steps = r->steps.memory;
+    const size_t count = find_steps(r, g, steps, most);
+    memcpy(r->originals.memory, g->nodes, list_bytes);
+    for (size_t i = 0; i < count; i++) swap_in(r, g, &steps[i]);
+    r->resources.failed = false;
+    const int status = r->compute(r->backend, g);
+    memcpy(g->nodes, r->originals.memory, list_bytes);
+    for (size_t i = 0; i < count; i++) r->rounds += steps[i].crew.rounds;
+    return r->resources.failed ? STATUS_FAILED : status;
 }
 
-enum ggml_status run_graph(runner *r, const struct ggml_cgraph *graph) {
-    if (r->workers.count == 0) set_worker_count(&r->workers, GGML_DEFAULT_N_THREADS);
-    enum ggml_status status = GGML_STATUS_SUCCESS;
-    for (int at = next_step(graph, 0); at < graph->n_nodes && status == GGML_STATUS_SUCCESS;) {
-        const int after_fused = run_fused(r, graph, at);
-        if (after_fused > at)
-            at = next_step(graph, after_fused);
-        else if (is_our_product(graph->nodes[at]))
-            status = run_products(r, graph, &at);
-        else
-            status = hand_to_ggml(r, graph, &at);
-    }
-    return status;
+void close_runner(runner *r) {
+    if (r->steps.memory)
+        log_line(LOG_DEBUG,
+                 "ran %zu single products, %zu groups of products, %zu FFNs and %zu mixtures, in "
+                 "%zu rounds",
+                 r->products, r->groups, r->ffns, r->mixtures, r->rounds);
+    free_resources(&r->resources);
+    free(r->steps.memory), free(r->originals.memory), free(r);
 }

@@ -1,13 +1,25 @@
-/* Ordering and running the part of a graph that the scheduler gives us. */
+/* Swaps our patterns for custom nodes, lets ggml's CPU back end run the graph, and swaps back. */
 #ifndef SWIGLU_GGML_GRAPH_H
 #define SWIGLU_GGML_GRAPH_H
 
-#include "products.h"
+#include "steps.h"
 
-/* Moves products of one input, such as Q, K and V, next to each other. It must come before the
- * results are given their memory. */
-void gather_products(struct ggml_cgraph *graph);
+/* What we keep for one CPU back end. */
+typedef struct runner {
+    struct runner *next;
+    backend *backend;
+    int (*compute)(backend *, graph *); /* ggml's own */
+    void (*free)(backend *);
+    bool by_name; /* it was opened as SWIGLU, and takes all that it can */
+    resources resources;
+    scratch steps, originals;
+    size_t products, groups, ffns, mixtures, rounds; /* how many it has run */
+} runner;
 
-enum ggml_status run_graph(runner *r, const struct ggml_cgraph *graph);
+void prepare_nodes(void);
+int run_graph(runner *r, graph *g);
+
+/* Logs what it has run, and frees it. */
+void close_runner(runner *r);
 
 #endif

@@ -1,281 +1,241 @@
 #include "weights.h"
 
-#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
 
-#include "messages.h"
-#include "pages.h"
+#include "system.h"
 
-/* What we know of one tensor. Its `extra` points here. */
-typedef struct weight {
-    pthread_mutex_t lock;
-    bool original_wanted, original_lost;
-    bool settled; /* it is packed, or will not be */
-    swiglu_linear **packed;
-    slab *home;
-    struct weight *next;
-} weight;
+/* What was decided for the weight at one address. The library packs a matrix together with its
+ * scale and bias, so a copy serves only products that have the same ones. */
+typedef struct copy {
+    struct copy *next;
+    struct mapping *home;
+    tensor weight;
+    const void *scale, *bias;
+    size_t piece_rows, room, count; /* each of `count` pieces has `room`; 0 pieces is no copy */
+    atomic_bool finished;
+    swiglu_linear **pieces; /* null until then, and if there was no memory after all */
+} copy;
 
-typedef struct weight_buffer {
-    void *memory;
-    enum { OWN_MEMORY, MAPPED_FILE, PROGRAMS_MEMORY } kind;
-    weight *weights;
-} weight_buffer;
+/* This heads a block of packed weights, which wastes at most one huge page. */
+typedef struct slab {
+    struct slab *next;
+    size_t bytes, used;
+} slab;
 
-#define ORIGINAL_LOST                                                                              \
-    "the original bytes of %s were freed when it was packed. Load the model with mmap, or "        \
-    "without this back end"
+enum { BUCKETS = 1021, SLAB_BYTES = 128 << 20 };
 
-bool is_in_weights(const struct ggml_tensor *tensor) {
-    const struct ggml_backend_buffer *buffer = root_of(tensor)->buffer;
-    return buffer && buffer->buft == &weights_buffer_type;
+typedef struct mapping {
+    struct mapping *next;
+    const buffer *buffer;
+    bool forced;
+    const char *objection;
+    size_t uncopied, promised, resident; /* bytes: of the file, of all copies, of finished ones */
+    slab *slabs;
+    copy *copies[BUCKETS];
+} mapping;
+
+static atomic_bool locked;
+static mapping *mappings;
+
+static mapping **link_to(const buffer *b) {
+    mapping **link = &mappings;
+    while (*link && (*link)->buffer != b) link = &(*link)->next;
+    return link;
 }
 
-static weight *weight_of(const struct ggml_tensor *tensor) {
-    return is_in_weights(tensor) ? root_of(tensor)->extra : NULL;
+static void forget_buffer(buffer *b) {
+    lock(&locked);
+    mapping **link = link_to(b), *gone = *link;
+    if (gone) *link = gone->next;
+    unlock(&locked);
+    for (size_t i = 0; gone && i < BUCKETS; i++)
+        for (copy *c; (c = gone->copies[i]); free(c->pieces), free(c)) gone->copies[i] = c->next;
+    for (slab *s; gone && (s = gone->slabs); unmap_pages(s, s->bytes)) gone->slabs = s->next;
+    free(gone);
 }
 
-bool keep_original(const struct ggml_tensor *tensor) {
-    weight *w = weight_of(tensor);
-    if (!w) return true;
-    pthread_mutex_lock(&w->lock);
-    w->original_wanted = true;
-    const bool lost = w->original_lost;
-    pthread_mutex_unlock(&w->lock);
-    return !lost;
+/* Such a buffer owns no memory, so the slot of the function that frees it is vacant. */
+void watch_buffer(buffer *b, void *memory, size_t bytes, bool forced, const char *objection) {
+    word *frees = (word *)b;
+    mapping *added = !*frees && is_mapped_file(memory, bytes) ? malloc(sizeof *added) : NULL;
+    if (!added) return;
+    *frees = (word)forget_buffer;
+    lock(&locked);
+    *added = (mapping){mappings, b, forced, objection, .uncopied = bytes};
+    mappings = added;
+    unlock(&locked);
 }
 
-bool require_original(const struct ggml_tensor *tensor) {
-    if (keep_original(tensor)) return true;
-    log_line(GGML_LOG_LEVEL_ERROR, ORIGINAL_LOST, root_of(tensor)->name);
-    return false;
+/* ---- Deciding ---- */
+
+/* Copies cannot be reclaimed as a file's pages can, so they leave room for all that a program has
+ * yet to touch. If the files do not fit, their experts need the page cache, and the matrices that
+ * every token reads get only a quarter of the memory. */
+static bool fits(const tensor *weight, size_t bytes) {
+    enum { LEAST_RESERVE = 256 << 20 };
+    size_t memory = available_memory(), uncopied = 0, promised = bytes;
+    for (const mapping *m = mappings; m; m = m->next)
+        memory += m->resident, uncopied += m->uncopied, promised += m->promised;
+    memory -= least(memory, LEAST_RESERVE + memory / 8);
+    return promised + uncopied <= memory + ggml.nbytes(weight) ||
+           (weight->ne[2] == 1 && promised <= memory / 4);
 }
 
-/* The linear layers live in the slab, and need no destroying. */
-static void forget_packed(weight *w) {
-    free(w->packed);
-    leave_slab(w->home);
-    w->packed = NULL;
-    w->home = NULL;
-    w->settled = w->original_lost = false;
+static swiglu_linear_desc packing_of(const matrices *m, size_t index, size_t piece) {
+    return (swiglu_linear_desc){.d_in = m->weight->ne[0],
+                                .d_out = rows_in_piece(m, piece),
+                                .weight = matrix_at(m, index, piece),
+                                .pack = true,
+                                .threads = 1};
 }
 
-void discard_packed(const struct ggml_tensor *tensor) {
-    weight *w = weight_of(tensor);
-    if (w) forget_packed(w);
+static void decide(copy *c, const matrices *m) {
+    enum { SOME_PAGES = 128 << 10 };
+    static const char *last_told;
+    const tensor *w = m->weight;
+    const swiglu_linear_desc first = packing_of(m, 0, 0);
+    const size_t count = w->ne[2] * w->ne[3] * pieces_of(m);
+    if (swiglu_linear_bytes(&first, &c->room) != SWIGLU_OK) return;
+    const char *objection = c->home->objection;
+    if (!objection && !c->home->forced) {
+        if (!fits(w, count * c->room))
+            objection = "copies of them all would not fit in memory";
+        else if (!drop_pages(w->data, least(ggml.nbytes(w), SOME_PAGES)))
+            objection = "they are locked in memory";
+    }
+    if (objection) {
+        if (objection != last_told) fprintf(stderr, "swiglu: borrows weights, as %s\n", objection);
+        last_told = objection;
+        return;
+    }
+    c->count = count;
+    c->home->promised += count * c->room;
+    c->home->uncopied -= least(c->home->uncopied, ggml.nbytes(w));
+}
+
+static const void *data_of(const tensor *t) { return t ? t->data : NULL; }
+
+/* Adds one if there is none. Null if the weight is not in a mapped file. */
+static copy *find_copy(const matrices *m, bool may_pack) {
+    mapping *home = *link_to(root_of(m->weight)->buffer);
+    if (!home) return NULL;
+    copy **bucket = &home->copies[(uintptr_t)m->weight->data % BUCKETS], *c = *bucket;
+    while (c && c->weight.data != m->weight->data) c = c->next;
+    if (c || !(c = malloc(sizeof *c))) return c;
+    *c = (copy){*bucket,          home,
+                *m->weight,       data_of(m->scale),
+                data_of(m->bias), .piece_rows = m->piece_rows};
+    if (may_pack) decide(c, m);
+    return *bucket = c;
+}
+
+void never_pack(const tensor *weight) {
+    lock(&locked);
+    find_copy(&(matrices){.weight = weight}, false);
+    unlock(&locked);
+}
+
+void choose_copy(matrices *m, bool any_pieces) {
+    const tensor *w = m->weight, *root = root_of(w);
+    /* A scale or a bias in another buffer might change. */
+    if (!ggml.is_contiguous(w) || ggml.nbytes(w) != ggml.nbytes(root) ||
+        (m->scale && root_of(m->scale)->buffer != root->buffer) ||
+        (m->bias && root_of(m->bias)->buffer != root->buffer))
+        return;
+    lock(&locked);
+    copy *c = find_copy(m, true);
+    unlock(&locked);
+    if (!c || !c->count || c->weight.type != w->type ||
+        memcmp(c->weight.ne, w->ne, sizeof w->ne) != 0 || c->scale != data_of(m->scale) ||
+        c->bias != data_of(m->bias) || (c->piece_rows != m->piece_rows && !any_pieces))
+        return;
+    m->copy = c;
+    m->piece_rows = c->piece_rows;
 }
 
 /* ---- Packing ---- */
 
-/* A piece is in memory twice while it is packed, and a vocabulary can be a quarter of a model. */
-static matrices cut_into_pieces(const struct ggml_tensor *tensor) {
-    enum { TALLEST_WHOLE = 32768, ROW_MULTIPLE = 64 };
-    const size_t rows = (size_t)tensor->ne[1];
-    if (rows <= TALLEST_WHOLE) return (matrices){tensor, NULL, 1, rows};
-    const size_t piece_rows = GGML_PAD((rows + MOST_PIECES - 1) / MOST_PIECES, ROW_MULTIPLE);
-    return (matrices){tensor, NULL, (rows + piece_rows - 1) / piece_rows, piece_rows};
+swiglu_matrix matrix_at(const matrices *m, size_t index, size_t piece) {
+    if (m->copy && m->copy->pieces)
+        return (swiglu_matrix){.packed = m->copy->pieces[index * pieces_of(m) + piece]};
+    const tensor *w = m->weight;
+    const size_t row = piece * m->piece_rows;
+    return (swiglu_matrix){.data = (char *)w->data + index / w->ne[2] * w->nb[3] +
+                                   index % w->ne[2] * w->nb[2] + row * w->nb[1],
+                           .type = (swiglu_type)w->type,
+                           .row_stride_bytes = w->ne[1] > 1 ? w->nb[1] : 0,
+                           .bias = m->bias ? (float *)m->bias->data + index * w->ne[1] + row : NULL,
+                           .scale = m->scale ? ((float *)m->scale->data)[index] : 0};
 }
 
-size_t rows_in_piece(const matrices *all, size_t piece) {
-    return MIN(all->piece_rows, (size_t)all->tensor->ne[1] - piece * all->piece_rows);
-}
-
-swiglu_matrix matrix_at(const matrices *all, size_t index, size_t piece) {
-    if (all->packed) return (swiglu_matrix){.packed = all->packed[index * all->pieces + piece]};
-    const struct ggml_tensor *t = all->tensor;
-    const size_t offset = index / (size_t)t->ne[2] * t->nb[3] +
-                          index % (size_t)t->ne[2] * t->nb[2] + piece * all->piece_rows * t->nb[1];
-    return (swiglu_matrix){.data = (const char *)t->data + offset,
-                           .type = (swiglu_type)t->type,
-                           .row_stride_bytes = t->ne[1] > 1 ? t->nb[1] : 0};
-}
-
-/* Every piece of every matrix of a tensor has the same room in `memory`. Compressed pieces take
- * less, so each share's lie end to end: a gap smaller than a huge page would stay resident. */
+/* Compressed pieces take less than their room, so each share's lie end to end: a gap smaller than a
+ * huge page would stay resident. */
 typedef struct packing {
-    const matrices *original;
-    swiglu_linear_desc common;
+    const matrices *m;
+    crew *crew; /* for a single share */
+    size_t shares;
     char *memory, *end; /* `end` follows the last piece */
-    size_t room, count, shares;
-    swiglu_linear **packed;
-    bool drops_original;
+    swiglu_linear **pieces;
+    atomic_bool failed;
 } packing;
 
-static void pack_share(void *arg, size_t share) {
-    packing *job = arg;
-    const matrices *original = job->original;
-    const size_t first = job->count * share / job->shares;
-    const size_t end = job->count * (share + 1) / job->shares;
-    char *next = job->memory + first * job->room;
-    for (size_t i = first; i < end; i++) {
-        swiglu_linear_desc desc = job->common;
-        desc.d_out = rows_in_piece(original, i % original->pieces);
-        desc.weight = matrix_at(original, i / original->pieces, i % original->pieces);
-        desc.memory = next;
-        desc.memory_bytes = job->room;
-        /* The size query has accepted this description, and nothing is allocated. */
-        size_t used;
-        if (swiglu_linear_create(&desc, &job->packed[i]) != SWIGLU_OK ||
-            swiglu_linear_used_bytes(job->packed[i], &used) != SWIGLU_OK)
-            GGML_ABORT("swiglu: %s", swiglu_last_error());
-        next += used;
-        if (job->drops_original)
-            drop_pages((void *)desc.weight.data, desc.d_out * original->tensor->nb[1]);
+static void pack_share(void *argument, size_t share) {
+    packing *job = argument;
+    const copy *c = job->m->copy;
+    const size_t first = c->count * share / job->shares, each = pieces_of(job->m);
+    char *next = job->memory + first * c->room;
+    for (size_t i = first, used; i < c->count * (share + 1) / job->shares; i++, next += used) {
+        swiglu_linear_desc desc = packing_of(job->m, i / each, i % each);
+        desc.memory = next, desc.memory_bytes = c->room;
+        if (job->shares == 1)
+            desc.threads = job->crew->threads, desc.parallel_for = run_round, desc.pool = job->crew;
+        if (swiglu_linear_create(&desc, &job->pieces[i]) != SWIGLU_OK ||
+            swiglu_linear_used_bytes(job->pieces[i], &used) != SWIGLU_OK) {
+            job->failed = true;
+            break;
+        }
+        drop_pages(desc.weight.data, desc.d_out * c->weight.nb[1]);
     }
     if (share + 1 == job->shares) job->end = next;
 }
 
-/* Without memory for it, the tensor stays as it is. */
-static void pack(weight *w, const matrices *original, bool drops_original, workers *team) {
-    const struct ggml_tensor *t = original->tensor;
-    const size_t experts = (size_t)(t->ne[2] * t->ne[3]);
-    packing job = {.original = original,
-                   .common = {.d_in = (size_t)t->ne[0],
-                              .d_out = original->piece_rows,
-                              .weight = matrix_at(original, 0, 0),
-                              .pack = true,
-                              .threads = 1},
-                   .count = experts * original->pieces,
-                   .shares = 1,
-                   .drops_original = drops_original};
-    if (swiglu_linear_bytes(&job.common, &job.room) != SWIGLU_OK) return;
-    job.memory = take_from_slab(job.count * job.room, &w->home);
-    job.packed = w->packed = calloc(job.count, sizeof(swiglu_linear *));
-    if (!job.memory || !job.packed) {
-        forget_packed(w);
+static slab *slab_with_room(mapping *home, size_t bytes) {
+    if (home->slabs && home->slabs->bytes - home->slabs->used >= bytes) return home->slabs;
+    bytes = sizeof(slab) + (bytes > SLAB_BYTES ? bytes : SLAB_BYTES);
+    slab *added = map_pages(bytes);
+    if (!added) return NULL;
+    *added = (slab){home->slabs, bytes, sizeof(slab)};
+    return home->slabs = added;
+}
+
+static void pack(const matrices *m, crew *team) {
+    copy *c = m->copy;
+    slab *space = slab_with_room(c->home, c->count * c->room);
+    if (!space) return;
+    /* Threads that shared a small expert would all wait for the same new huge page. */
+    const size_t threads = (size_t)team->threads;
+    packing job = {m, team, m->weight->ne[2] >= threads ? threads : 1, (char *)space + space->used,
+                   .pieces = calloc(c->count, sizeof(swiglu_linear *))};
+    if (!job.pieces) return;
+    if (job.shares == 1)
+        pack_share(&job, 0);
+    else
+        run_round(team, job.shares, pack_share, &job);
+    if (job.failed) {
+        free(job.pieces);
         return;
     }
-    /* Threads that shared a small expert would all wait for the same new huge page. */
-    if (experts >= (size_t)team->count) {
-        job.shares = (size_t)team->count;
-        run_on_workers(team, job.shares, pack_share, &job);
-    } else {
-        job.common.threads = team->count;
-        job.common.parallel_for = run_on_workers;
-        job.common.pool = team;
-        pack_share(&job, 0);
-    }
-    return_to_slab(w->home, job.end, job.memory + job.count * job.room);
-    if (drops_original) drop_pages(t->data, ggml.nbytes(t));
+    drop_pages(m->weight->data, ggml.nbytes(m->weight));
+    space->used += (size_t)(job.end - job.memory);
+    c->home->resident += c->count * c->room;
+    c->pieces = job.pieces;
 }
 
-static void settle(weight *w, const matrices *original, workers *team) {
-    const struct ggml_backend_buffer *buffer = original->tensor->buffer;
-    const weight_buffer *contents = buffer->context;
-    const bool is_only_copy =
-        contents->kind == OWN_MEMORY && buffer->usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS;
-    /* A program may change its own memory unseen, and a model's weights are never held twice. */
-    if (contents->kind != PROGRAMS_MEMORY && !(is_only_copy && w->original_wanted) &&
-        ggml.is_contiguous(original->tensor))
-        pack(w, original, is_only_copy || contents->kind == MAPPED_FILE, team);
-    w->original_lost = is_only_copy && w->packed;
-    w->settled = true;
+void finish_copy(const matrices *m, crew *c) {
+    if (!m->copy || m->copy->finished) return;
+    lock(&locked);
+    if (!m->copy->finished) pack(m, c);
+    m->copy->finished = true;
+    unlock(&locked);
 }
-
-bool open_matrices(const struct ggml_tensor *tensor, workers *team, matrices *opened) {
-    *opened = cut_into_pieces(tensor);
-    weight *w = weight_of(tensor);
-    if (!w || tensor->view_src) return require_original(tensor);
-    pthread_mutex_lock(&w->lock);
-    if (!w->settled) settle(w, opened, team);
-    opened->packed = w->packed;
-    pthread_mutex_unlock(&w->lock);
-    return true;
-}
-
-/* ---- The buffer ---- */
-
-static void forget_tensors(ggml_backend_buffer_t buffer) {
-    weight_buffer *contents = buffer->context;
-    for (weight *w; (w = contents->weights); free(w)) {
-        contents->weights = w->next;
-        forget_packed(w);
-        pthread_mutex_destroy(&w->lock);
-    }
-}
-
-static void free_buffer(ggml_backend_buffer_t buffer) {
-    weight_buffer *contents = buffer->context;
-    forget_tensors(buffer);
-    if (contents->kind == OWN_MEMORY) unmap_pages(contents->memory, buffer->size);
-    free(contents);
-}
-
-static void *base_of(ggml_backend_buffer_t buffer) {
-    return ((weight_buffer *)buffer->context)->memory;
-}
-
-static enum ggml_status add_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor) {
-    if (tensor->view_src) return GGML_STATUS_SUCCESS;
-    weight_buffer *contents = buffer->context;
-    weight *w = malloc(sizeof *w);
-    if (!w) return GGML_STATUS_ALLOC_FAILED;
-    *w = (weight){.next = contents->weights};
-    pthread_mutex_init(&w->lock, NULL);
-    tensor->extra = contents->weights = w;
-    return GGML_STATUS_SUCCESS;
-}
-
-/* ggml's reads and writes have no way to report a failure. */
-static void insist_on_original(const struct ggml_tensor *tensor, bool is_there) {
-    if (!is_there) GGML_ABORT("swiglu: " ORIGINAL_LOST, root_of(tensor)->name);
-}
-
-static void write_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor, const void *data,
-                         size_t offset, size_t size) {
-    (void)buffer;
-    const weight *w = weight_of(tensor);
-    insist_on_original(tensor, !w || !w->original_lost || size == ggml.nbytes(root_of(tensor)));
-    discard_packed(tensor);
-    memcpy((char *)tensor->data + offset, data, size);
-}
-
-static void read_tensor(ggml_backend_buffer_t buffer, const struct ggml_tensor *tensor, void *data,
-                        size_t offset, size_t size) {
-    (void)buffer;
-    insist_on_original(tensor, keep_original(tensor));
-    memcpy(data, (const char *)tensor->data + offset, size);
-}
-
-static void clear_buffer(ggml_backend_buffer_t buffer, uint8_t value) {
-    weight_buffer *contents = buffer->context;
-    for (weight *w = contents->weights; w; w = w->next) forget_packed(w);
-    memset(contents->memory, value, buffer->size);
-}
-
-static ggml_backend_buffer_t new_buffer(weight_buffer contents, size_t size) {
-    static const struct ggml_backend_buffer_i functions = {.free_buffer = free_buffer,
-                                                           .get_base = base_of,
-                                                           .init_tensor = add_tensor,
-                                                           .set_tensor = write_tensor,
-                                                           .get_tensor = read_tensor,
-                                                           .clear = clear_buffer,
-                                                           .reset = forget_tensors};
-    weight_buffer *kept = malloc(sizeof *kept);
-    if (!kept) return NULL;
-    *kept = contents;
-    return ggml.backend_buffer_init(&weights_buffer_type, functions, kept, size);
-}
-
-ggml_backend_buffer_t wrap_weights(void *memory, size_t size) {
-    const bool is_file = is_mapped_file(memory, size);
-    return new_buffer((weight_buffer){memory, is_file ? MAPPED_FILE : PROGRAMS_MEMORY, NULL}, size);
-}
-
-static ggml_backend_buffer_t allocate_buffer(ggml_backend_buffer_type_t type, size_t size) {
-    (void)type;
-    void *memory = map_pages(size);
-    if (!memory) return NULL;
-    ggml_backend_buffer_t buffer = new_buffer((weight_buffer){memory, OWN_MEMORY, NULL}, size);
-    if (!buffer) unmap_pages(memory, size);
-    return buffer;
-}
-
-static const char *type_name(ggml_backend_buffer_type_t type) {
-    return (void)type, "SWIGLU_Weights";
-}
-
-size_t buffer_alignment(ggml_backend_buffer_type_t type) { return (void)type, 64; }
-
-struct ggml_backend_buffer_type weights_buffer_type = {
-    .iface = {
-        .get_name = type_name, .alloc_buffer = allocate_buffer, .get_alignment = buffer_alignment}};

@@ -1,37 +1,39 @@
-/* The buffers that hold a model's weights. A tensor is packed when it is first multiplied, and its
- * original pages are then given back, so that the model stays in memory once. */
+/* The weights stay where ggml put them. Those in a mapped file may also get a packed copy. */
 #ifndef SWIGLU_GGML_WEIGHTS_H
 #define SWIGLU_GGML_WEIGHTS_H
 
-#include "workers.h"
+#include "crew.h"
+#include "probe.h"
 
-/* It does not call itself host memory, so no other back end reads pages that we gave back. */
-extern struct ggml_backend_buffer_type weights_buffer_type;
+enum { MOST_PIECES = 4 };
 
-size_t buffer_alignment(ggml_backend_buffer_type_t type);
-ggml_backend_buffer_t wrap_weights(void *memory, size_t size);
-
-/* Whether a tensor, or the one that it views, lies in such a buffer. */
-bool is_in_weights(const struct ggml_tensor *tensor);
-
-/* Says that something will read the tensor's original bytes. False if they are gone. */
-bool keep_original(const struct ggml_tensor *tensor);
-/* The same, and logs why not. */
-bool require_original(const struct ggml_tensor *tensor);
-/* Says that the original bytes are about to change. */
-void discard_packed(const struct ggml_tensor *tensor);
-
-/* A tensor's ne[2] * ne[3] matrices. A very tall one comes in pieces of rows. */
+/* A weight tensor's matrices, each cut into pieces of `piece_rows` rows. */
 typedef struct matrices {
-    const struct ggml_tensor *tensor;
-    swiglu_linear *const *packed; /* null where the original is read in place */
-    size_t pieces, piece_rows;
+    const tensor *weight;
+    const tensor *scale, *bias; /* optional: a value and a row for each matrix */
+    size_t piece_rows;
+    struct copy *copy; /* null if they are borrowed */
 } matrices;
 
-enum { MOST_PIECES = 16 };
+/* Notes a buffer that ggml has put round the program's memory. Its weights are packed if they fit,
+ * or regardless if `forced`, but not if there is an `objection`, which the user is then told. */
+void watch_buffer(buffer *b, void *memory, size_t bytes, bool forced, const char *objection);
 
-bool open_matrices(const struct ggml_tensor *tensor, workers *team, matrices *opened);
-swiglu_matrix matrix_at(const matrices *all, size_t index, size_t piece);
-size_t rows_in_piece(const matrices *all, size_t piece);
+/* For a weight that ggml's own code reads too, and that a copy would make resident twice. */
+void never_pack(const tensor *weight);
+
+/* Decides between packing and borrowing. With `any_pieces`, a copy's own cut will do. */
+void choose_copy(matrices *m, bool any_pieces);
+
+/* Makes the chosen copy, unless it is there already. */
+void finish_copy(const matrices *m, crew *c);
+
+swiglu_matrix matrix_at(const matrices *m, size_t index, size_t piece);
+
+static inline size_t pieces_of(const matrices *m) { return parts(m->weight->ne[1], m->piece_rows); }
+
+static inline size_t rows_in_piece(const matrices *m, size_t piece) {
+    return least(m->piece_rows, m->weight->ne[1] - piece * m->piece_rows);
+}
 
 #endif

@@ -1,0 +1,177 @@
+#include "probe.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+#include "system.h"
+
+struct imports ggml;
+struct slots slots;
+int32_t compute_flag;
+
+static _Alignas(64) char arena[1 << 14];
+static context *open_arena(void) { return ggml.init((context_params){sizeof arena, arena, true}); }
+static bool is_in_arena(const void *p) { return (uintptr_t)p - (uintptr_t)arena < sizeof arena; }
+
+/* ---- Which word does a function call? It is given an object whose words each report theirs. */
+
+static int reported;
+/* clang-format off */
+#define EIGHT(X, i) X(i, 0) X(i, 1) X(i, 2) X(i, 3) X(i, 4) X(i, 5) X(i, 6) X(i, 7)
+#define EACH_WORD(X) EIGHT(X, 0) EIGHT(X, 1) EIGHT(X, 2) EIGHT(X, 3) EIGHT(X, 4) EIGHT(X, 5)
+#define REPORTER(i, j) static void *report_##i##j(void) { return reported = 8 * (i) + (j), NULL; }
+#define ENTRY(i, j) (word)report_##i##j,
+EACH_WORD(REPORTER)
+/* clang-format on */
+static word reporters[MOST_WORDS] = {EACH_WORD(ENTRY)};
+
+static int word_returned(const void *value) {
+    for (int i = 0; i < MOST_WORDS; i++)
+        if (memcmp(&value, &reporters[i], sizeof value) == 0) return i;
+    return -1;
+}
+
+#define FIND_CALLED(slot, call) (reported = -1, (call), (slots.slot = reported) >= 0)
+
+static bool find_slots(void) {
+    void *object = reporters, *properties[MOST_WORDS];
+    slots.backend_device = word_returned(ggml.backend_get_device(object));
+    slots.device_registry = word_returned(ggml.backend_dev_backend_reg(object));
+    return slots.backend_device >= 0 && slots.device_registry >= 0 &&
+           slots.device_registry + 1 < MOST_WORDS &&
+           FIND_CALLED(backend_name, ggml.backend_name(object)) &&
+           FIND_CALLED(compute, ggml.backend_graph_compute_async(object, NULL)) &&
+           FIND_CALLED(free, ggml.backend_free(object)) &&
+           FIND_CALLED(device_name, ggml.backend_dev_name(object)) &&
+           FIND_CALLED(properties, ggml.backend_dev_get_props(object, (void *)properties)) &&
+           FIND_CALLED(start, ggml.backend_dev_init(object, NULL)) &&
+           FIND_CALLED(wrap_memory, ggml.backend_dev_buffer_from_host_ptr(object, arena, 64, 64)) &&
+           FIND_CALLED(supports, ggml.backend_dev_supports_op(object, (void *)arena)) &&
+           FIND_CALLED(registry_name, ggml.backend_reg_name(object)) &&
+           FIND_CALLED(device_count, ggml.backend_reg_dev_count(object)) &&
+           FIND_CALLED(device_at, ggml.backend_reg_dev_get(object, 0)) &&
+           FIND_CALLED(procedure, ggml.backend_reg_get_proc_address(object, ""));
+}
+
+/* ---- Structs. Each check makes the next one safe. ---- */
+
+static bool buffers_match(tensor *t) {
+    buffer *b = ggml.backend_cpu_buffer_from_ptr(arena, sizeof arena);
+    if (!b) return false;
+    const bool holds = ggml.backend_tensor_alloc(b, t, arena + 64) == STATUS_SUCCESS &&
+                       t->buffer == b && t->data == arena + 64;
+    word *frees = (word *)b;
+    if (!*frees) *frees = reporters[0];
+    reported = -1;
+    ggml.backend_buffer_free(b);
+    return holds && reported == 0;
+}
+
+static const char *probe_structs(context *c) {
+    tensor *w = ggml.new_tensor_2d(c, SWIGLU_F16, 8, 6), *x = ggml.new_tensor_2d(c, TYPE_F32, 8, 3);
+    tensor *y = ggml.mul_mat(c, w, x), *view = ggml.view_1d(c, y, 2, 12);
+    tensor *swapped = ggml.swiglu_swapped(c, y), *glu = ggml.swiglu_oai(c, y, y, 1.5f, 7);
+    ggml.set_input(x);
+    ggml.set_output(view);
+    if (ggml.tensor_overhead() > TENSOR_ROOM || w->type != SWIGLU_F16 || w->ne[1] != 6 ||
+        w->nb[3] != 96 || y->src[0] != w || y->src[1] != x || view->view_src != y ||
+        view->view_offs != 12 || x->flags != FLAG_INPUT || view->flags != FLAG_OUTPUT ||
+        swapped->op_params[GLU_SWAPPED] != 1 || float_param(glu, GLU_BETA) != 1.5f ||
+        float_param(glu, GLU_LIMIT) != 7 || w->op != 0 || operation_of(w) != OP_NONE ||
+        operation_of(y) != OP_MUL_MAT)
+        return "lays out its tensors in another way";
+    if (!buffers_match(w)) return "lays out its buffers in another way";
+
+    graph *g = ggml.new_graph_custom(c, 8, false);
+    ggml.build_forward_expand(g, glu);
+    compute_flag = glu->flags;
+    if (g->n_nodes != 2 || g->nodes != ggml.graph_nodes(g) || !is_in_arena(g->use_counts) ||
+        !is_in_arena(g->taken) || !is_in_arena(g->keys) || g->places < 8 || g->places > 64 ||
+        use_count(g, y) != 2 || use_count(g, x) != 1 || use_count(g, glu) != 0)
+        return "lays out its graphs in another way";
+    return NULL;
+}
+
+const char *probe_ggml(void *caller) {
+#define IMPORT_ENTRY(result, name, parameters) {"exports no ggml_" #name, &ggml.name},
+    static const struct {
+        const char *complaint;
+        void *field;
+    } entries[] = {IMPORTS(IMPORT_ENTRY)};
+    for (size_t i = 0; i < sizeof entries / sizeof *entries; i++) {
+        void *symbol = find_symbol(caller, strstr(entries[i].complaint, "ggml_"));
+        if (!symbol) return entries[i].complaint;
+        memcpy(entries[i].field, &symbol, sizeof symbol);
+    }
+    context *c = open_arena();
+    const char *complaint = probe_structs(c);
+    ggml.free(c);
+    return complaint || find_slots() ? complaint : "calls its back ends in another way";
+}
+
+void make_custom_node(node_callback callback, whole_tensor *node) {
+    context *c = open_arena();
+    memcpy(node, ggml.custom_4d(c, TYPE_F32, 1, 1, 1, 1, NULL, 0, callback, ALL_THREADS, NULL),
+           sizeof *node);
+    node->head.flags = compute_flag;
+    ggml.free(c);
+}
+
+/* ---- Numbers. ggml can name only those that exist, so each is asked for when it first turns up.
+ * An answer is kept plus 1. ---- */
+
+enum { MOST_NUMBERS = 256 };
+
+operation operation_of(const tensor *node) {
+    static const char *const names[OP_OTHER] = {
+        "NONE",   "VIEW", "RESHAPE", "PERMUTE", "TRANSPOSE", "MUL_MAT",  "MUL_MAT_ID", "ADD",
+        "ADD_ID", "MUL",  "SQR",     "UNARY",   "GLU",       "GET_ROWS", "REPEAT",     "CONT"};
+    static atomic_uchar known[MOST_NUMBERS];
+    if (node->op >= MOST_NUMBERS) return OP_OTHER;
+    if (!known[node->op]) {
+        operation op = OP_NONE;
+        while (op < OP_OTHER && strcmp(names[op], ggml.op_name(node->op)) != 0) op++;
+        known[node->op] = op + 1;
+    }
+    return known[node->op] - 1;
+}
+
+/* A fork of ggml may give a type's number another meaning. */
+bool has_our_type(const tensor *t) {
+    static atomic_uchar known[MOST_NUMBERS];
+    if (t->type >= MOST_NUMBERS) return false;
+    if (!known[t->type]) {
+        const swiglu_type_info ours = swiglu_describe_type((swiglu_type)t->type);
+        const char *name = ggml.type_name(t->type);
+        bool same = ours.supported && ours.block_length == (size_t)ggml.blck_size(t->type) &&
+                    ours.block_bytes == ggml.type_size(t->type);
+        for (size_t i = 0; same && (name[i] || ours.name[i]); i++)
+            same = toupper(name[i]) == toupper(ours.name[i]);
+        known[t->type] = same + 1;
+    }
+    return known[t->type] - 1;
+}
+
+int use_count(const graph *g, const tensor *node) {
+    for (size_t i = 0; g->use_counts && i < g->places; i++) {
+        const size_t place = (((uintptr_t)node >> 4) + i) % g->places;
+        if (!(g->taken[place / 32] >> place % 32 & 1)) break;
+        if (g->keys[place] == node) return g->use_counts[place];
+    }
+    return -1;
+}
+
+void log_line(unsigned level, const char *format, ...) {
+    char text[400], line[sizeof "swiglu: \n" + sizeof text];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(text, sizeof text, format, values);
+    va_end(values);
+    snprintf(line, sizeof line, "swiglu: %s\n", text);
+    log_callback callback;
+    void *user_data;
+    ggml.log_get(&callback, &user_data);
+    callback(level, line, user_data);
+}

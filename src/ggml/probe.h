@@ -1,0 +1,71 @@
+/* The running ggml. The module links to none, so that it loads beside any ggml or none at all. */
+#ifndef SWIGLU_GGML_PROBE_H
+#define SWIGLU_GGML_PROBE_H
+
+#include <string.h>
+#include <swiglu.h>
+
+#include "facts.h"
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it makes a declaration. */
+#define IMPORT_FIELD(result, name, parameters) result(*name) parameters;
+extern struct imports { IMPORTS(IMPORT_FIELD) } ggml;
+
+/* ggml's objects are read as arrays of words, and have fewer than MOST_WORDS. */
+typedef void (*word)(void);
+enum { MOST_WORDS = 48 };
+
+/* The word of its object that each of ggml's functions calls or returns. */
+extern struct slots {
+    int backend_name, backend_device, compute, free;
+    int device_name, device_registry, properties, start, wrap_memory, supports;
+    int registry_name, device_count, device_at, procedure;
+} slots;
+
+/* The flag of a node that is to be computed. */
+extern int32_t compute_flag;
+
+typedef union whole_tensor {
+    tensor head;
+    char room[TENSOR_ROOM];
+} whole_tensor;
+
+/* Returns null if the ggml that `caller` sees is one that we can work in, or else what is wrong. */
+const char *probe_ggml(void *caller);
+
+/* A node that has every thread call `callback`. It may be copied. */
+void make_custom_node(node_callback callback, whole_tensor *node);
+
+/* clang-format off */
+typedef enum operation {
+    OP_NONE, OP_VIEW, OP_RESHAPE, OP_PERMUTE, OP_TRANSPOSE, /* these compute nothing */
+    OP_MUL_MAT, OP_MUL_MAT_ID, OP_ADD, OP_ADD_ID, OP_MUL, OP_SQR, OP_UNARY, OP_GLU, OP_GET_ROWS,
+    OP_REPEAT, OP_CONT, OP_OTHER
+} operation;
+/* clang-format on */
+
+operation operation_of(const tensor *node);
+bool has_our_type(const tensor *t);
+
+/* How many nodes read it, or -1 if the graph does not know. */
+int use_count(const graph *g, const tensor *node);
+
+__attribute__((format(printf, 2, 3))) void log_line(unsigned level, const char *format, ...);
+
+static inline const tensor *root_of(const tensor *t) { return t->view_src ? t->view_src : t; }
+static inline size_t rows_of(const tensor *t) { return t->ne[1] * t->ne[2] * t->ne[3]; }
+static inline size_t least(size_t a, size_t b) { return a < b ? a : b; }
+static inline size_t parts(size_t whole, size_t part) { return (whole + part - 1) / part; }
+
+static inline float float_param(const tensor *node, int place) {
+    float value;
+    memcpy(&value, &node->op_params[place], sizeof value);
+    return value;
+}
+
+static inline bool overlap(const tensor *a, const tensor *b) {
+    const uintptr_t p = (uintptr_t)a->data, q = (uintptr_t)b->data;
+    return p < q + ggml.nbytes(b) && q < p + ggml.nbytes(a);
+}
+
+#endif
