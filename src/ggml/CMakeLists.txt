@@ -9,8 +9,8 @@ target_compile_definitions(ggml-swiglu PRIVATE _GNU_SOURCE)
 target_compile_options(ggml-swiglu PRIVATE -fno-fast-math)
 
 # The module runs on ggml's threads, and must not bring an OpenMP that would displace the program's.
-# So the library's one file that uses OpenMP is built again without it, and linked first.
-add_library(swiglu_without_openmp OBJECT EXCLUDE_FROM_ALL ../base/threads.c)
+# So the library's files that use OpenMP are built again without it, and linked first.
+add_library(swiglu_without_openmp OBJECT EXCLUDE_FROM_ALL ../base/pool.c ../base/threads.c)
 set_target_properties(swiglu_without_openmp PROPERTIES
   C_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)
 target_include_directories(swiglu_without_openmp PRIVATE .. ${PROJECT_SOURCE_DIR}/include)

@@ -1,18 +1,37 @@
-# A project of its own, which `run` builds: ggml without llama.cpp, and the test on it.
+# A project of its own, which `run` builds: the tests, on the ggml whose source is in GGML_SOURCE or
+# on the llama.cpp that is installed in LLAMA_PREFIX.
 cmake_minimum_required(VERSION 3.21)
 project(swiglu_ggml_test C CXX)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
-set(BUILD_SHARED_LIBS ON)
-foreach(option NATIVE LLAMAFILE CPU_REPACK SSE42 AVX AVX2 BMI2 FMA F16C CCACHE ALL_WARNINGS)
-  set(GGML_${option} OFF CACHE BOOL "")
-endforeach()
-add_subdirectory(${SWIGLU_GGML_SOURCE} ggml EXCLUDE_FROM_ALL)
+if(GGML_SOURCE)
+  # As llama.cpp's releases are built, but for the least CPU, which compiles soonest.
+  set(BUILD_SHARED_LIBS ON)
+  set(GGML_BACKEND_DL ON CACHE BOOL "")
+  foreach(option NATIVE OPENMP LLAMAFILE CPU_REPACK SSE42 AVX AVX2 BMI2 FMA F16C CCACHE ALL_WARNINGS)
+    set(GGML_${option} OFF CACHE BOOL "")
+  endforeach()
+  add_subdirectory(${GGML_SOURCE} ggml)
+  include_directories(SYSTEM ${GGML_SOURCE}/include ${GGML_SOURCE}/src)
+  add_compile_definitions(GGML_1)
+  set(programs models memory devices)
+else()
+  include_directories(SYSTEM ${LLAMA_PREFIX}/include)
+  link_directories(${LLAMA_PREFIX}/lib)
+  link_libraries(llama ggml-base)
+  set(programs models llama)
+endif()
 
+add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Werror)
 find_package(Threads REQUIRED)
-add_executable(test_backend test_backend.c model.c)
-target_link_libraries(test_backend PRIVATE ggml m Threads::Threads)
-
-add_library(longer_table MODULE longer_table.c)
-target_include_directories(longer_table SYSTEM PRIVATE
-  ${SWIGLU_GGML_SOURCE}/include ${SWIGLU_GGML_SOURCE}/src)
+link_libraries(ggml m Threads::Threads)
+add_library(support OBJECT check_facts.c common.c model.c)
+target_include_directories(support PRIVATE ../../src)
+foreach(name IN LISTS programs)
+  add_executable(test_${name} test_${name}.c)
+  target_link_libraries(test_${name} PRIVATE support)
+  set_target_properties(test_${name} PROPERTIES ENABLE_EXPORTS ON) # for functions that it overrides
+endforeach()
+add_library(other_graphs MODULE other_graphs.c)

@@ -2,10 +2,14 @@
 
 #include <ggml-alloc.h>
 #include <math.h>
-#include <string.h>
+#ifdef _WIN32
+#include <io.h>
+#include <windows.h>
+#else
 #include <sys/mman.h>
+#endif
 
-enum { WIDTH = 256, HIDDEN = 512, HEAD = 64, RANK = 8, MOST_NODES = 256 };
+enum { WIDTH = 256, HEAD = 64, RANK = 8, MOST_NODES = 256 };
 
 typedef struct ggml_tensor tensor;
 
@@ -14,58 +18,69 @@ static struct ggml_context *new_context(void) {
     return ggml_init((struct ggml_init_params){.mem_size = bytes, .no_alloc = true});
 }
 
+static bool is_merged(const design *d) { return d->form >= MERGED && d->form <= MERGED_VIEWS; }
+
 static void declare_tensors(model *m, loading how) {
     const design *d = &m->design;
-    const int experts = d->experts ? d->experts : 1;
+    const int experts = d->experts ? d->experts : 1, hidden = d->hidden ? d->hidden : 256;
+    const int vocabulary = d->vocabulary ? d->vocabulary : 100, up = hidden << is_merged(d);
+    const enum ggml_type f32 = GGML_TYPE_F32;
     const struct {
         enum ggml_type type;
         int columns, rows, count;
-    } shapes[TENSORS] = {[EMBEDDINGS] = {d->down_type, WIDTH, d->vocabulary, 1},
+    } shapes[TENSORS] = {[EMBEDDINGS] = {d->down_type, WIDTH, vocabulary, 1},
+                         [OUTPUT] = {d->down_type, WIDTH, vocabulary, 1},
                          [Q] = {d->type, WIDTH, WIDTH, 1},
+                         [Q_BIAS] = {f32, WIDTH, 1, 1},
+                         [HEADS] = {GGML_TYPE_Q8_0, HEAD, HEAD, WIDTH / HEAD},
                          [K] = {d->type, WIDTH, HEAD, 1},
                          [V] = {d->down_type, WIDTH, d->views ? 2 * HEAD : HEAD, 1},
                          [O] = {d->type, WIDTH, WIDTH, 1},
-                         [ROUTER] = {GGML_TYPE_F32, WIDTH, experts, 1},
-                         [GATE] = {d->type, WIDTH, HIDDEN, experts},
-                         [UP] = {d->type, WIDTH, HIDDEN, experts},
-                         [DOWN] = {d->down_type, HIDDEN, WIDTH, experts},
-                         [LORA_A] = {GGML_TYPE_F32, WIDTH, RANK, experts},
-                         [LORA_B] = {GGML_TYPE_F32, RANK, HIDDEN, experts}};
+                         [ROUTER] = {f32, WIDTH, experts, 1},
+                         [LORA_A] = {f32, WIDTH, RANK, experts},
+                         [LORA_B] = {f32, RANK, up, experts},
+                         [SHARED_GATE] = {GGML_TYPE_Q8_0, WIDTH, HEAD, 1},
+                         [SHARED_UP] = {GGML_TYPE_Q8_0, WIDTH, HEAD, 1},
+                         [SHARED_DOWN] = {GGML_TYPE_Q8_0, HEAD, WIDTH, 1},
+                         [SHARED_SHARE] = {f32, WIDTH, 1, 1},
+                         [GATE] = {d->type, WIDTH, hidden, experts},
+                         {f32, hidden, experts, 1},
+                         {f32, experts, 1, 1},
+                         [UP] = {d->type, WIDTH, up, experts},
+                         {f32, up, experts, 1},
+                         {f32, experts, 1, 1},
+                         [DOWN] = {d->down_type, hidden, WIDTH, experts},
+                         {f32, WIDTH, experts, 1},
+                         {f32, experts, 1, 1}};
     for (int i = 0; i < TENSORS; i++)
-        m->tensors[i] =
-            ggml_new_tensor_3d(m->context, how == WIDENED ? GGML_TYPE_F32 : shapes[i].type,
-                               shapes[i].columns, shapes[i].rows, shapes[i].count);
+        m->tensors[i] = ggml_new_tensor_3d(m->context, how == WIDENED ? f32 : shapes[i].type,
+                                           shapes[i].columns, shapes[i].rows, shapes[i].count);
 }
 
-/* Rows repeat after a prime number of them, as quantising is slow in an unoptimised ggml. Their
- * variance keeps a product's outputs about as large as its inputs. */
-static void *random_weights(const tensor *stored, enum ggml_type type, uint32_t seed) {
-    enum { DISTINCT_ROWS = 61 };
-    const int64_t columns = stored->ne[0];
-    const size_t row_bytes = ggml_row_size(stored->type, columns);
-    char *data = malloc(ggml_nbytes(stored));
-    CHECK(data);
-    for (int64_t row = 0; row < ggml_nrows(stored); row++) {
-        char *to = data + row * row_bytes;
-        float values[HIDDEN], blocks[HIDDEN];
-        if (row >= DISTINCT_ROWS) {
-            memcpy(to, to - DISTINCT_ROWS * row_bytes, row_bytes);
-            continue;
-        }
-        for (int64_t i = 0; i < columns; i++) {
-            seed = seed * 1664525 + 1013904223;
-            values[i] = ((float)(seed >> 8) / (1 << 23) - 1) * sqrtf(3.0f / (float)columns);
-        }
-        ggml_quantize_chunk(type, values, blocks, 0, 1, columns, NULL);
-        if (type == stored->type)
-            memcpy(to, blocks, row_bytes);
-        else
-            ggml_get_type_traits(type)->to_float(blocks, (float *)to, columns);
-    }
-    return data;
+static char *map_file(FILE *file, size_t bytes, bool writable) {
+#ifdef _WIN32
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): that is how the runtime gives a handle. */
+    HANDLE handle = (HANDLE)_get_osfhandle(_fileno(file));
+    HANDLE mapping =
+        CreateFileMappingA(handle, NULL, writable ? PAGE_READWRITE : PAGE_READONLY, 0, 0, NULL);
+    char *view = MapViewOfFile(mapping, writable ? FILE_MAP_WRITE : FILE_MAP_READ, 0, 0, bytes);
+    CHECK(view && CloseHandle(mapping));
+#else
+    char *view = mmap(NULL, bytes, PROT_READ | writable * PROT_WRITE, MAP_SHARED, fileno(file), 0);
+    CHECK(view != MAP_FAILED);
+#endif
+    return view;
 }
 
-static void map_tensors(model *m, ggml_backend_dev_t device, void *const *contents) {
+static void unmap_file(char *view, size_t bytes) {
+#ifdef _WIN32
+    CHECK(bytes && UnmapViewOfFile(view));
+#else
+    CHECK(munmap(view, bytes) == 0);
+#endif
+}
+
+static void map_tensors(model *m, void *const *contents) {
     FILE *file = tmpfile();
     CHECK(file);
     size_t offsets[TENSORS];
@@ -76,37 +91,47 @@ static void map_tensors(model *m, ggml_backend_dev_t device, void *const *conten
         CHECK(fwrite(contents[i], ggml_nbytes(m->tensors[i]), 1, file) == 1);
     }
     CHECK(fflush(file) == 0);
-    m->mapping = mmap(NULL, m->mapped_bytes, PROT_READ, MAP_SHARED, fileno(file), 0);
-    CHECK(m->mapping != MAP_FAILED && fclose(file) == 0);
-    m->buffer = ggml_backend_dev_buffer_from_host_ptr(device, m->mapping, m->mapped_bytes, 0);
+    m->mapping = map_file(file, m->mapped_bytes, false);
+    m->writable = map_file(file, m->mapped_bytes, true);
+    CHECK(fclose(file) == 0);
+    m->buffer = ggml_backend_dev_buffer_from_host_ptr(cpu_device(), m->mapping, m->mapped_bytes, 0);
     for (int i = 0; i < TENSORS; i++)
-        CHECK(ggml_backend_tensor_alloc(m->buffer, m->tensors[i],
-                                        (char *)m->mapping + offsets[i]) == GGML_STATUS_SUCCESS);
+        CHECK(ggml_backend_tensor_alloc(m->buffer, m->tensors[i], m->mapping + offsets[i]) ==
+              GGML_STATUS_SUCCESS);
 }
 
-model load_model(const design *d, ggml_backend_dev_t device, loading how) {
+model load_model(const design *d, loading how) {
+    if (how != MAPPED_NO_REPACK)
+        CHECK(PROCEDURE(void *, cpu_device(), "ggml_backend_dev_get_extra_bufts"));
     model m = {.design = *d, .context = new_context()}, narrow = m;
+    narrow.context = new_context();
     declare_tensors(&m, how);
     declare_tensors(&narrow, COPIED);
     void *contents[TENSORS];
     for (int i = 0; i < TENSORS; i++)
         contents[i] = random_weights(m.tensors[i], narrow.tensors[i]->type, 7919 * (i + 1));
-    if (how == MAPPED) {
-        map_tensors(&m, device, contents);
+    for (int i = GATE + 2; i < TENSORS; i += 3)
+        for (int e = 0; e < m.tensors[i]->ne[0]; e++)
+            ((float *)contents[i])[e] = 0.6f + 0.1f * (float)((e + i) % 11);
+    if (d->zero_scale) *(float *)contents[UP + 2] = 0;
+    if (how == MAPPED || how == MAPPED_NO_REPACK) {
+        map_tensors(&m, contents);
     } else {
-        m.buffer = ggml_backend_buft_alloc_buffer_n(ggml_backend_dev_buffer_type(device), m.tensors,
-                                                    TENSORS);
+        m.buffer =
+            ggml_backend_alloc_ctx_tensors_from_buft(m.context, ggml_backend_cpu_buffer_type());
         for (int i = 0; i < TENSORS; i++)
             ggml_backend_tensor_set(m.tensors[i], contents[i], 0, ggml_nbytes(m.tensors[i]));
     }
     ggml_backend_buffer_set_usage(m.buffer, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
     for (int i = 0; i < TENSORS; i++) free(contents[i]);
+    ggml_free(narrow.context);
     return m;
 }
 
 void free_model(model *m) {
     ggml_backend_buffer_free(m->buffer);
-    if (m->mapping) munmap(m->mapping, m->mapped_bytes);
+    if (m->mapping) unmap_file(m->mapping, m->mapped_bytes);
+    if (m->writable) unmap_file(m->writable, m->mapped_bytes);
     ggml_free(m->context);
 }
 
@@ -123,44 +148,84 @@ static tensor *add_now(const builder *b, tensor *node) {
     return node;
 }
 
-static tensor *heads_of(const builder *b, tensor *weight, tensor *x) {
-    return ggml_reshape_3d(b->c, ggml_mul_mat(b->c, weight, x), HEAD, weight->ne[1] / HEAD,
-                           x->ne[1]);
+static tensor *in_heads(const builder *b, tensor *x) {
+    return ggml_reshape_3d(b->c, x, HEAD, x->ne[0] / HEAD, x->ne[1]);
 }
 
 static tensor *attention(const builder *b, tensor *x) {
     struct ggml_context *c = b->c;
     tensor *const *w = b->weights;
-    tensor *values = w[V];
+    tensor *values = w[V], *q = ggml_mul_mat(c, w[Q], x);
     if (b->design->views)
         values = ggml_view_2d(c, values, WIDTH, HEAD, 2 * values->nb[1], values->nb[1]);
-    tensor *q = add_now(b, ggml_rope(c, heads_of(b, w[Q], x), b->positions, HEAD, 0));
-    tensor *v = add_now(b, heads_of(b, values, x));
-    tensor *k = add_now(b, ggml_rope(c, heads_of(b, w[K], x), b->positions, HEAD, 0));
-    tensor *scores =
-        ggml_mul_mat(c, ggml_permute(c, k, 0, 2, 1, 3), ggml_permute(c, q, 0, 2, 1, 3));
+    if (b->design->biases) q = ggml_add(c, q, w[Q_BIAS]);
+    q = add_now(b, ggml_rope(c, in_heads(b, q), b->positions, HEAD, 0));
+    tensor *v = add_now(b, in_heads(b, ggml_mul_mat(c, values, x)));
+    tensor *k =
+        add_now(b, ggml_rope(c, in_heads(b, ggml_mul_mat(c, w[K], x)), b->positions, HEAD, 0));
+    q = ggml_permute(c, q, 0, 2, 1, 3);
+    if (b->design->heads) q = ggml_mul_mat(c, w[HEADS], q);
+    tensor *scores = ggml_mul_mat(c, ggml_permute(c, k, 0, 2, 1, 3), q);
     tensor *mixed = ggml_mul_mat(c, ggml_cont(c, ggml_permute(c, v, 1, 2, 0, 3)),
                                  ggml_soft_max_ext(c, scores, NULL, 1 / sqrtf(HEAD), 0));
     mixed = ggml_cont_2d(c, ggml_permute(c, mixed, 0, 2, 1, 3), WIDTH, x->ne[1]);
-    tensor *y = ggml_mul_mat(c, w[O], mixed);
-    return b->design->views ? ggml_add(c, y, ggml_get_rows(c, w[O], b->positions)) : y;
+    return ggml_mul_mat(c, w[O], mixed);
 }
 
-static tensor *project(const builder *b, int weight, tensor *x, tensor *chosen) {
+static tensor *multiply(const builder *b, int weight, tensor *x, tensor *chosen) {
     return chosen ? ggml_mul_mat_id(b->c, b->weights[weight], x, chosen)
                   : ggml_mul_mat(b->c, b->weights[weight], x);
 }
 
-static tensor *ffn(const builder *b, tensor *x, tensor *chosen) {
+static tensor *project(const builder *b, int weight, tensor *x, tensor *chosen) {
+    struct ggml_context *c = b->c;
+    tensor *y = multiply(b, weight, x, chosen);
+    tensor *bias = b->weights[weight + 1], *scale = b->weights[weight + 2];
+    if (chosen) {
+        const int64_t experts = scale->ne[0];
+        scale = ggml_reshape_3d(c, scale, 1, experts, 1);
+        scale = ggml_get_rows(c, ggml_repeat_4d(c, scale, 1, experts, x->ne[2], 1), chosen);
+    }
+    if (b->design->scales) y = ggml_mul(c, y, scale);
+    if (b->design->lora && weight == UP)
+        y = ggml_add(c, y, multiply(b, LORA_B, multiply(b, LORA_A, x, chosen), chosen));
+    if (b->design->biases) y = chosen ? ggml_add_id(c, y, bias, chosen) : ggml_add(c, y, bias);
+    return y;
+}
+
+static tensor *half_of(const builder *b, tensor *whole, size_t half) {
+    return ggml_view_3d(b->c, whole, whole->ne[0] / 2, whole->ne[1], whole->ne[2], whole->nb[1],
+                        whole->nb[2], half * whole->nb[1] / 2);
+}
+
+static tensor *hidden_of(const builder *b, tensor *x, tensor *chosen) {
+    struct ggml_context *c = b->c;
     const enum ggml_glu_op op = b->design->glu;
-    tensor *gate = project(b, GATE, x, chosen), *up = project(b, UP, x, chosen);
-    if (b->design->lora)
-        up = ggml_add(b->c, up, project(b, LORA_B, project(b, LORA_A, x, chosen), chosen));
-    tensor *hidden = op == GGML_GLU_OP_SWIGLU_OAI     ? ggml_swiglu_oai(b->c, gate, up, 1.702f, 1)
-                     : op == GGML_GLU_OP_SWIGLU_CLAMP ? ggml_swiglu_clamp(b->c, gate, up, 1)
-                                                      : ggml_glu_split(b->c, gate, up, op);
+    const ffn_form form = b->design->form;
+    tensor *up = project(b, UP, x, chosen);
+    if (form == PLAIN_GELU) return ggml_gelu(c, up);
+    if (form == PLAIN_RELU_SQUARED) return ggml_sqr(c, ggml_relu(c, up));
+    if (form == MERGED || form == MERGED_SWAPPED) return ggml_glu(c, up, op, form != MERGED);
+    tensor *gate = form == SEPARATE ? project(b, GATE, x, chosen) : half_of(b, up, 0);
+    if (form == MERGED_VIEWS) up = half_of(b, up, 1);
+    if (op == GGML_GLU_OP_SWIGLU_OAI) return ggml_swiglu_oai(c, gate, up, 1.702f, 1);
+#ifdef GGML_1
+    if (op == GGML_GLU_OP_SWIGLU_CLAMP) return ggml_swiglu_clamp(c, gate, up, 1);
+#endif
+    return ggml_glu_split(c, gate, up, op);
+}
+
+static tensor *ffn(const builder *b, tensor *x, tensor *chosen) {
+    tensor *hidden = hidden_of(b, x, chosen), *y = project(b, DOWN, hidden, chosen);
     if (b->design->shows_hidden) ggml_set_output(hidden);
-    return project(b, DOWN, hidden, chosen);
+    return b->design->reuses_hidden ? ggml_add(b->c, y, hidden) : y;
+}
+
+static tensor *shared_expert(const builder *b, tensor *x) {
+    tensor *hidden =
+        ggml_swiglu_split(b->c, multiply(b, SHARED_GATE, x, NULL), multiply(b, SHARED_UP, x, NULL));
+    return ggml_mul(b->c, multiply(b, SHARED_DOWN, hidden, NULL),
+                    ggml_sigmoid(b->c, multiply(b, SHARED_SHARE, x, NULL)));
 }
 
 /* The router reads the embeddings, so that rounding cannot change its choice. */
@@ -173,6 +238,7 @@ static tensor *mixture(const builder *b, tensor *x, tensor *embedded) {
     tensor *shares =
         add_now(b, ggml_get_rows(c, ggml_reshape_3d(c, odds, 1, odds->ne[0], tokens), chosen));
     tensor *each = ffn(b, ggml_reshape_3d(c, x, WIDTH, 1, tokens), chosen);
+    if (b->design->shows_experts) ggml_set_output(each);
     each = add_now(b, ggml_mul(c, each, shares));
     tensor *places[8];
     CHECK(used >= 1 && used <= 8);
@@ -180,7 +246,8 @@ static tensor *mixture(const builder *b, tensor *x, tensor *embedded) {
         places[i] = add_now(b, ggml_view_2d(c, each, WIDTH, tokens, each->nb[2], i * each->nb[1]));
     tensor *sum = places[0];
     for (int i = 1; i < used; i++) sum = add_now(b, ggml_add(c, sum, places[i]));
-    return used == 1 ? ggml_cont(c, sum) : sum;
+    if (used == 1) sum = ggml_cont(c, sum);
+    return b->design->shared ? ggml_add(c, sum, shared_expert(b, x)) : sum;
 }
 
 static tensor *build_logits(const builder *b) {
@@ -189,7 +256,8 @@ static tensor *build_logits(const builder *b) {
     tensor *h = ggml_add(c, attention(b, embedded), embedded);
     tensor *x = add_now(b, ggml_rms_norm(c, h, 1e-6f));
     h = ggml_add(c, b->design->experts ? mixture(b, x, embedded) : ffn(b, x, NULL), h);
-    return add_now(b, ggml_mul_mat(c, b->weights[EMBEDDINGS], ggml_rms_norm(c, h, 1e-6f)));
+    tensor *vocabulary = b->weights[b->design->tied ? EMBEDDINGS : OUTPUT];
+    return add_now(b, ggml_mul_mat(c, vocabulary, ggml_rms_norm(c, h, 1e-6f)));
 }
 
 static tensor *new_input(struct ggml_context *c, int tokens) {
@@ -208,7 +276,7 @@ float *run_model(const model *m, ggml_backend_t *backends, int count, int tokens
         ggml_backend_sched_new(backends, NULL, count, GGML_DEFAULT_GRAPH_SIZE, false, true);
     CHECK(ggml_backend_sched_alloc_graph(scheduler, b.graph));
     for (int32_t i = 0; i < tokens; i++) {
-        const int32_t id = (37 * i + 5) % m->design.vocabulary;
+        const int32_t id = (37 * i + 5) % (int32_t)m->tensors[EMBEDDINGS]->ne[1];
         ggml_backend_tensor_set(b.ids, &id, i * sizeof id, sizeof id);
         ggml_backend_tensor_set(b.positions, &i, i * sizeof i, sizeof i);
     }
@@ -219,4 +287,31 @@ float *run_model(const model *m, ggml_backend_t *backends, int count, int tokens
     ggml_backend_sched_free(scheduler);
     ggml_free(c);
     return result;
+}
+
+float *run_on_cpu(const model *m, int tokens, int threads) {
+    ggml_backend_t backend = ggml_backend_dev_init(cpu_device(), NULL);
+    PROCEDURE(ggml_backend_set_n_threads_t, cpu_device(), "ggml_backend_set_n_threads")
+    (backend, threads);
+    float *logits = run_model(m, &backend, 1, tokens);
+    last_report = (report){0};
+    ggml_backend_free(backend);
+    return logits;
+}
+
+bool is_packed(const model *m, int tensor_index) {
+    const tensor *weight = m->tensors[tensor_index];
+    const size_t bytes = ggml_nbytes(weight);
+    char *in_file = m->writable + ((char *)weight->data - m->mapping), *kept = malloc(bytes);
+    CHECK(kept);
+    float *before = run_on_cpu(m, 2, 2);
+    memcpy(kept, in_file, bytes);
+    /* The first half has the tokens' own embeddings, in a vocabulary. */
+    const size_t spared = weight->ne[2] > 1 ? 0 : weight->ne[1] / 2 * weight->nb[1];
+    memset(in_file + spared, 0, bytes - spared);
+    float *after = run_on_cpu(m, 2, 2);
+    memcpy(in_file, kept, bytes);
+    const bool same = relative_error(after, before, 2 * (int)m->tensors[OUTPUT]->ne[1]) == 0;
+    free(before), free(after), free(kept);
+    return same;
 }
