@@ -50,7 +50,10 @@ bool has_our_type(const tensor *t);
 /* How many nodes read it, or -1 if the graph does not know. */
 int use_count(const graph *g, const tensor *node);
 
-__attribute__((format(printf, 2, 3))) void log_line(unsigned level, const char *format, ...);
+#ifndef _WIN32 /* where the compiler takes %zu for a mistake */
+__attribute__((format(printf, 2, 3)))
+#endif
+void log_line(unsigned level, const char *format, ...);
 
 static inline const tensor *root_of(const tensor *t) { return t->view_src ? t->view_src : t; }
 static inline size_t rows_of(const tensor *t) { return t->ne[1] * t->ne[2] * t->ne[3]; }
