@@ -30,8 +30,7 @@ static size_t find_steps(const runner *r, const graph *g, step *steps, size_t mo
     size_t count = 0;
     for (int at = g->n_nodes - 1; at >= 0 && count < most; at--) {
         pattern *p = &steps[count].pattern;
-        if (!find_pattern(g, at, r->by_name, p)) continue;
-        for (size_t i = 0; i < p->count; i++) choose_copy(&p->terms[i].matrices, !p->is_ffn);
+        if (!find_pattern(g, at, r->taken, p)) continue;
         at = p->first;
         count++;
     }
@@ -47,10 +46,20 @@ static size_t find_steps(const runner *r, const graph *g, step *steps, size_t mo
     return count;
 }
 
+/* A call of ours takes a few microseconds to set up, which a short product cannot win back. */
+static bool ggml_is_faster(const pattern *p) {
+    enum { FEW_MULTIPLICATIONS = 1 << 18 };
+    const tensor *product = p->terms->product;
+    return p->count == 1 &&
+           input_of(p)->ne[0] * product->ne[0] * rows_of(product) <= FEW_MULTIPLICATIONS;
+}
+
 static void swap_in(runner *r, graph *g, step *s) {
-    const pattern *p = &s->pattern;
-    for (int i = p->first; i <= p->last; i++) g->nodes[i] = &no_node.head;
+    pattern *p = &s->pattern;
     s->crew = (crew){0};
+    if (r->taken == WHERE_FASTER && ggml_is_faster(p)) return;
+    for (size_t i = 0; i < p->count; i++) choose_copy(&p->terms[i].matrices, !p->is_ffn);
+    for (int i = p->first; i <= p->last; i++) g->nodes[i] = &no_node.head;
     if (p->count == 0) return;
     s->node = custom_node;
     s->resources = &r->resources;

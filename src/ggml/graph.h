@@ -10,7 +10,7 @@ typedef struct runner {
     backend *backend;
     int (*compute)(backend *, graph *); /* ggml's own */
     void (*free)(backend *);
-    bool by_name; /* it was opened as SWIGLU, and takes all that it can */
+    scope taken;
     resources resources;
     scratch steps, originals;
     size_t products, groups, ffns, mixtures, rounds; /* how many it has run */

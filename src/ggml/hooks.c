@@ -12,6 +12,7 @@
      ((word *)(object))[slots.slot] = (word)(ours))
 
 static settings user;
+static scope user_scope(void) { return user.exact ? ALL_WEIGHTS : WHERE_FASTER; }
 static word named_device[MOST_WORDS], named_registry[MOST_WORDS];
 
 static struct {
@@ -68,7 +69,7 @@ static bool supports(device *d, const tensor *node) {
         ggml.backend_buffer_is_host(w->buffer) ||
         ggml.backend_buft_get_device(ggml.backend_buffer_get_type(w->buffer)) != d)
         return theirs.supports(d, node);
-    const bool we_are_faster = strncmp(swiglu_isa(), "avx", 3) == 0 &&
+    const bool we_are_faster = strncmp(swiglu_isa(), "avx", 3) == 0 && !is_narrow(w) &&
                                strcmp(ggml.backend_buffer_name(w->buffer), "CPU_REPACK") == 0;
     const bool wanted =
         user.pack == PACK_ALWAYS || ((user.exact || we_are_faster) && !has_gpu(NULL));
@@ -77,7 +78,7 @@ static bool supports(device *d, const tensor *node) {
 
 /* ggml's BLAS device would take every long batch first. It keeps what would go to a GPU instead. */
 static bool blas_supports(device *d, const tensor *node) {
-    return theirs.blas_supports(d, node) && (!is_our_product(node, false) || has_gpu(node));
+    return theirs.blas_supports(d, node) && (!is_our_product(node, user_scope()) || has_gpu(node));
 }
 
 /* ---- Back ends, of which each of llama.cpp's contexts has one ---- */
@@ -114,10 +115,11 @@ static backend *start(device *d, const char *params) {
     backend *b = theirs.start(d, params);
     runner *r = b ? calloc(1, sizeof *r) : NULL;
     if (!r) return b;
-    r->backend = b, r->by_name = d == (void *)named_device, r->resources.exact = user.exact;
+    r->backend = b, r->resources.exact = user.exact;
+    r->taken = d == (void *)named_device ? ALL_CONSTANTS : user_scope();
     WRAP(b, compute, compute, r->compute);
     WRAP(b, free, free_backend, r->free);
-    if (r->by_name) {
+    if (r->taken == ALL_CONSTANTS) {
         ((word *)b)[slots.backend_name] = (word)our_name;
         put_pointer(b, slots.backend_device, d);
     }

@@ -1,5 +1,4 @@
-/* The ways into the module. It speaks on stderr, as most of llama.cpp's programs hide ggml's log.
- */
+/* The ways into the module. It speaks on stderr, as most programs hide ggml's log. */
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -10,10 +10,11 @@ bool computes(const tensor *node) {
 }
 
 /* A buffer that is not plain memory holds weights that ggml has repacked. */
-static bool is_weight(const tensor *t, bool any_constant) {
+static bool is_weight(const tensor *t, scope taken) {
     const tensor *root = root_of(t);
     return is(root, OP_NONE) && !(root->flags & FLAG_INPUT) && root->buffer &&
-           (any_constant || ggml.backend_buffer_get_usage(root->buffer) == USAGE_WEIGHTS) &&
+           (taken == ALL_CONSTANTS ||
+            ggml.backend_buffer_get_usage(root->buffer) == USAGE_WEIGHTS) &&
            ggml.backend_buffer_is_host(root->buffer);
 }
 
@@ -26,15 +27,15 @@ static bool has_plain_rows(const tensor *t) {
 }
 
 /* A setting or a source that we do not know, such as a hint, may change what a product means. */
-bool is_our_product(const tensor *node, bool any_constant) {
+bool is_our_product(const tensor *node, scope taken) {
     const bool routed = is(node, OP_MUL_MAT_ID);
     if ((!routed && !is(node, OP_MUL_MAT)) || node->src[2 + routed]) return false;
     for (int i = 0; i < MOST_PARAMS; i++)
         if (node->op_params[i] && i != SUM_PRECISION && i != INPUT_PRECISION) return false;
     const tensor *w = node->src[0], *x = node->src[1];
-    return is_weight(w, any_constant) && has_our_type(w) && has_plain_rows(w) &&
-           x->type == TYPE_F32 && has_plain_rows(x) && is_dense_f32(node) &&
-           (!routed || node->src[2]->type == TYPE_I32);
+    if (taken == WHERE_FASTER && is_narrow(w)) return false;
+    return is_weight(w, taken) && has_our_type(w) && has_plain_rows(w) && x->type == TYPE_F32 &&
+           has_plain_rows(x) && is_dense_f32(node) && (!routed || node->src[2]->type == TYPE_I32);
 }
 
 bool is_flat(const tensor *product) {
@@ -48,7 +49,7 @@ bool is_flat(const tensor *product) {
 enum { MOST_CHOSEN = 256, MOST_INNER = 2 * MOST_CHOSEN + 32 };
 
 typedef struct reading {
-    bool any_constant;
+    scope taken;
     int edges, count;
     const tensor *inner[MOST_INNER];
 } reading;
@@ -84,8 +85,8 @@ static bool is_closed(const reading *r, const graph *g, pattern *p) {
 }
 
 static bool is_table(const reading *r, const tensor *t, size_t width, size_t rows) {
-    return is_weight(t, r->any_constant) && is_dense_f32(t) && t->ne[0] == width &&
-           t->ne[1] == rows && rows_of(t) == rows;
+    return is_weight(t, r->taken) && is_dense_f32(t) && t->ne[0] == width && t->ne[1] == rows &&
+           rows_of(t) == rows;
 }
 
 /* Experts' scales are repeated for each token, and looked up by its choices. To the library, a
@@ -109,7 +110,7 @@ static bool read_term(reading *r, const tensor *node, term *t) {
     const tensor *adds = is(node, OP_ADD) || is(node, OP_ADD_ID) ? node : NULL;
     const tensor *scaled = adds ? follow(r, adds, 0) : node;
     const tensor *product = is(scaled, OP_MUL) ? follow(r, scaled, 0) : scaled;
-    if (!is_our_product(product, r->any_constant)) return false;
+    if (!is_our_product(product, r->taken)) return false;
     const tensor *w = product->src[0];
     *t = (term){{w, NULL, adds ? adds->src[1] : NULL, .piece_rows = w->ne[1]}, product, node, 0};
     if (node != product && !product->src[2] && !is_flat(product)) return false;
@@ -227,14 +228,14 @@ static bool read_single(reading *r, const tensor *node, pattern *p) {
     return true;
 }
 
-bool find_pattern(const graph *g, int last, bool any_constant, pattern *found) {
+bool find_pattern(const graph *g, int last, scope taken, pattern *found) {
     bool (*const readers[])(reading *, const tensor *, pattern *) = {read_mixture, read_ffn,
                                                                      read_single};
     const tensor *node = g->nodes[last];
     if (!computes(node) || operation_of(node) == OP_OTHER) return false;
     reading r;
     for (size_t i = 0; i < sizeof readers / sizeof *readers; i++) {
-        r.any_constant = any_constant, r.edges = r.count = 0;
+        r.taken = taken, r.edges = r.count = 0;
         found->last = last, found->result = node, found->shares = NULL;
         found->is_ffn = readers[i] != read_single;
         if (readers[i](&r, node, found) && is_closed(&r, g, found)) return true;

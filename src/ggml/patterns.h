@@ -25,8 +25,14 @@ typedef struct pattern {
     const tensor *result;
 } pattern;
 
-/* Without `any_constant`, weights are only what is in a buffer of weights. */
-bool is_our_product(const tensor *node, bool any_constant);
+/* Which products we take. Exact activations need all those of weights, however slow, and the device
+ * named SWIGLU also takes matrices that are in no buffer of weights. */
+typedef enum scope { WHERE_FASTER, ALL_WEIGHTS, ALL_CONSTANTS } scope;
+
+bool is_our_product(const tensor *node, scope taken);
+
+/* A matrix with fewer rows than a panel leaves most of our tiles' lanes idle. */
+static inline bool is_narrow(const tensor *weight) { return weight->ne[1] < 64; }
 
 /* Whether one matrix serves all of x, whose rows are evenly spaced. */
 bool is_flat(const tensor *product);
@@ -34,7 +40,7 @@ bool is_flat(const tensor *product);
 bool computes(const tensor *node);
 
 /* The largest pattern that ends with this node. */
-bool find_pattern(const graph *g, int last, bool any_constant, pattern *found);
+bool find_pattern(const graph *g, int last, scope taken, pattern *found);
 
 static inline const tensor *input_of(const pattern *p) { return p->terms[0].product->src[1]; }
 static inline const tensor *choices_of(const pattern *p) { return p->terms[0].product->src[2]; }

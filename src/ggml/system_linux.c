@@ -88,8 +88,7 @@ static uint64_t room_in_cgroup(const char *at, bool version_2) {
 }
 
 /* A line of the list is id:controllers:group, and version 2's has no controllers. Every ancestor's
- * limit counts. A container may have only its own group mounted, which the walk finds at the top.
- */
+ * limit counts. A container may mount only its own group, which the walk finds at the top. */
 size_t available_memory(void) {
     uint64_t room = read_number("/proc", "meminfo", "MemAvailable:", 0) << 10;
     FILE *list = fopen("/proc/self/cgroup", "re");

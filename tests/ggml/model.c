@@ -276,7 +276,7 @@ float *run_model(const model *m, ggml_backend_t *backends, int count, int tokens
         ggml_backend_sched_new(backends, NULL, count, GGML_DEFAULT_GRAPH_SIZE, false, true);
     CHECK(ggml_backend_sched_alloc_graph(scheduler, b.graph));
     for (int32_t i = 0; i < tokens; i++) {
-        const int32_t id = (37 * i + 5) % (int32_t)m->tensors[EMBEDDINGS]->ne[1];
+        const int32_t id = (37 * i + 5) % (int32_t)(m->tensors[EMBEDDINGS]->ne[1] / 2);
         ggml_backend_tensor_set(b.ids, &id, i * sizeof id, sizeof id);
         ggml_backend_tensor_set(b.positions, &i, i * sizeof i, sizeof i);
     }
@@ -300,18 +300,19 @@ float *run_on_cpu(const model *m, int tokens, int threads) {
 }
 
 bool is_packed(const model *m, int tensor_index) {
+    enum { TOKENS = 16 }; /* so that no product is too short for the module */
     const tensor *weight = m->tensors[tensor_index];
     const size_t bytes = ggml_nbytes(weight);
     char *in_file = m->writable + ((char *)weight->data - m->mapping), *kept = malloc(bytes);
     CHECK(kept);
-    float *before = run_on_cpu(m, 2, 2);
+    float *before = run_on_cpu(m, TOKENS, 2);
     memcpy(kept, in_file, bytes);
     /* The first half has the tokens' own embeddings, in a vocabulary. */
     const size_t spared = weight->ne[2] > 1 ? 0 : weight->ne[1] / 2 * weight->nb[1];
     memset(in_file + spared, 0, bytes - spared);
-    float *after = run_on_cpu(m, 2, 2);
+    float *after = run_on_cpu(m, TOKENS, 2);
     memcpy(in_file, kept, bytes);
-    const bool same = relative_error(after, before, 2 * (int)m->tensors[OUTPUT]->ne[1]) == 0;
+    const bool same = relative_error(after, before, TOKENS * (int)m->tensors[OUTPUT]->ne[1]) == 0;
     free(before), free(after), free(kept);
     return same;
 }

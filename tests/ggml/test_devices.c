@@ -83,10 +83,10 @@ static void make_mock(mock *m) {
 }
 
 /* Whether a loader would put a weight in a repacking buffer of this name. */
-static bool keeps_its_weights(const char *name, enum ggml_type type) {
+static bool keeps_its_weights(const char *name, enum ggml_type type, int rows) {
     struct ggml_backend_buffer_type repacking = private_memory(name, cpu_device());
     struct ggml_context *c = ggml_init((struct ggml_init_params){1 << 12, NULL, true});
-    struct ggml_tensor *w = ggml_new_tensor_2d(c, type, 256, 64);
+    struct ggml_tensor *w = ggml_new_tensor_2d(c, type, 256, rows);
     w->buffer = ggml_backend_buft_alloc_buffer(&repacking, 0);
     const bool keeps = ggml_backend_dev_supports_op(
         cpu_device(), ggml_mul_mat(c, w, ggml_new_tensor_2d(c, GGML_TYPE_F32, 256, 512)));
@@ -141,20 +141,22 @@ int main(int argc, char **argv) {
     const outcome on_blas = run_beside(false, true, 32), token = run_beside(true, false, 1),
                   prompt = run_beside(true, false, 32), both = run_beside(true, true, 32);
     CHECK(on_blas.blas_work && token.gpu_work && prompt.gpu_work > 32 * token.gpu_work);
-    CHECK(keeps_its_weights("CPU_REPACK", GGML_TYPE_Q4_0));
+    CHECK(keeps_its_weights("CPU_REPACK", GGML_TYPE_Q4_0, 64));
     CHECK(ggml_backend_load(argv[1]));
 
     outcome now = run_beside(false, true, 32);
-    CHECK(now.blas_work == 0 && now.cpu.mixtures == 1 && agree(&now, &on_blas));
+    const int router_work = 32 * 256 * mixture.experts; /* whose matrix is too narrow for us */
+    CHECK(now.blas_work == router_work && now.cpu.mixtures == 1 && agree(&now, &on_blas));
 #ifdef __x86_64__
-    CHECK(!keeps_its_weights("CPU_REPACK", GGML_TYPE_Q4_0));
+    CHECK(!keeps_its_weights("CPU_REPACK", GGML_TYPE_Q4_0, 64));
 #endif
-    CHECK(keeps_its_weights("CPU_REPACK", GGML_TYPE_Q8_K));
-    CHECK(keeps_its_weights("AMX", GGML_TYPE_Q4_0) == !always);
-    CHECK(keeps_its_weights("CPU_KLEIDIAI", GGML_TYPE_Q4_0) == !always);
+    CHECK(keeps_its_weights("CPU_REPACK", GGML_TYPE_Q8_K, 64));
+    CHECK(keeps_its_weights("CPU_REPACK", GGML_TYPE_Q4_0, 32) == !always);
+    CHECK(keeps_its_weights("AMX", GGML_TYPE_Q4_0, 64) == !always);
+    CHECK(keeps_its_weights("CPU_KLEIDIAI", GGML_TYPE_Q4_0, 64) == !always);
 
     ggml_backend_device_register(&gpu.device);
-    CHECK(keeps_its_weights("CPU_REPACK", GGML_TYPE_Q4_0) == !always);
+    CHECK(keeps_its_weights("CPU_REPACK", GGML_TYPE_Q4_0, 64) == !always);
     now = run_beside(true, false, 1);
     CHECK(now.gpu_work == token.gpu_work && now.cpu.mixtures == 1 && agree(&now, &token));
     now = run_beside(true, false, 32);

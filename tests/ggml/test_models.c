@@ -17,7 +17,8 @@ typedef struct model_case {
     }
 #define EXPERTS .experts = 5, .used = 3
 
-/* O and the logits are single products, and so is a router. Gate and up may make one group. */
+/* O and the logits are single products, and so is a router. Gate and up may make one group. Only
+ * exact activations make the module take them all. */
 static const model_case cases[] = {
     {2, 1, 0, DESIGN("dense", Q4_K, Q8_0, SWIGLU, SEPARATE, .hidden = 512)},
     {3, 0, 1, DESIGN("experts", Q4_K, Q8_0, SWIGLU, SEPARATE, EXPERTS)},
@@ -112,7 +113,8 @@ static void check_model(const model_case *c, const expected *answers, loading ho
         CHECK(error <= (exact ? exact_error : chance * answers[i].their_error + exact_error));
         CHECK(exact || d->type == GGML_TYPE_F32 || error > exact_error);
         CHECK(r.ffns == c->ffns && r.mixtures == c->mixtures && r.groups >= 1);
-        CHECK(r.products + r.groups - c->terms == 1 || r.products + r.groups - c->terms == 2);
+        const int for_qkv = r.products + r.groups - c->terms;
+        CHECK(!exact || for_qkv == 1 || for_qkv == 2);
         free(logits);
     }
     free_model(&m);
@@ -165,6 +167,31 @@ static void check_contexts_at_once(void) {
     free_model(&m);
 }
 
+static bool takes_product(enum ggml_type type, int rows, int tokens) {
+    ggml_backend_t backend = ggml_backend_dev_init(cpu_device(), NULL);
+    PROCEDURE(ggml_backend_set_n_threads_t, cpu_device(), "ggml_backend_set_n_threads")(backend, 1);
+    struct ggml_context *c = ggml_init((struct ggml_init_params){1 << 20, NULL, true});
+    struct ggml_cgraph *graph = ggml_new_graph(c);
+    ggml_build_forward_expand(graph,
+                              ggml_mul_mat(c, ggml_new_tensor_2d(c, type, 256, rows),
+                                           ggml_new_tensor_2d(c, GGML_TYPE_F32, 256, tokens)));
+    ggml_backend_buffer_t buffer = ggml_backend_alloc_ctx_tensors(c, backend);
+    ggml_backend_buffer_clear(buffer, 0);
+    ggml_backend_buffer_set_usage(buffer, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
+    CHECK(ggml_backend_graph_compute(backend, graph) == GGML_STATUS_SUCCESS);
+    ggml_backend_buffer_free(buffer);
+    last_report = (report){0};
+    ggml_backend_free(backend);
+    ggml_free(c);
+    return last_report.products == 1;
+}
+
+static void check_what_stays_with_ggml(bool exact) {
+    CHECK(takes_product(GGML_TYPE_Q8_0, 64, 32) && takes_product(GGML_TYPE_Q8_0, 2048, 1));
+    CHECK(takes_product(GGML_TYPE_Q8_0, 16, 128) == exact); /* narrow */
+    CHECK(takes_product(GGML_TYPE_Q8_0, 256, 1) == exact);  /* short */
+}
+
 /* The device of that name takes weights from any buffer. The product is of ones, so each result is
  * its depth, or 0 for a slot without an expert. Another choice is an error. */
 static void check_named_device(void) {
@@ -200,18 +227,20 @@ static void check_named_device(void) {
 int main(int argc, char **argv) {
     static expected answers[CASES][BATCHES];
     CHECK(argc == 2);
+    const bool exact = getenv("SWIGLU_GGML_EXACT") != NULL;
     load_backends();
     for (int i = 0; i < CASES; i++) ask_ggml(&cases[i].design, answers[i]);
     CHECK(ggml_backend_load(argv[1]));
 
     for (int i = 0; i < CASES; i++) {
         for (loading how = COPIED; how <= MAPPED; how++)
-            check_model(&cases[i], answers[i], how, getenv("SWIGLU_GGML_EXACT") != NULL);
+            check_model(&cases[i], answers[i], how, exact);
         for (int j = 0; j < BATCHES; j++) free(answers[i][j].truth);
     }
     check_bias_may_go();
     check_weights_are_kept();
     check_contexts_at_once();
+    check_what_stays_with_ggml(exact);
     check_named_device();
     return 0;
 }
