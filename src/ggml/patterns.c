@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-static bool is(const tensor *node, operation op) { return node && operation_of(node) == op; }
+static bool is(const tensor *node, operation op) { return operation_of(node) == op; }
 
 bool computes(const tensor *node) {
     return operation_of(node) > OP_TRANSPOSE && (node->flags & compute_flag) == compute_flag &&
@@ -107,14 +107,14 @@ static const tensor *read_scale(reading *r, const tensor *node, const tensor *pr
 }
 
 static bool read_term(reading *r, const tensor *node, term *t) {
-    const tensor *adds = is(node, OP_ADD) || is(node, OP_ADD_ID) ? node : NULL;
-    const tensor *scaled = adds ? follow(r, adds, 0) : node;
+    const bool adds = is(node, OP_ADD) || is(node, OP_ADD_ID);
+    const tensor *scaled = adds ? follow(r, node, 0) : node;
     const tensor *product = is(scaled, OP_MUL) ? follow(r, scaled, 0) : scaled;
     if (!is_our_product(product, r->taken)) return false;
     const tensor *w = product->src[0];
-    *t = (term){{w, NULL, adds ? adds->src[1] : NULL, .piece_rows = w->ne[1]}, product, node, 0};
+    *t = (term){{w, NULL, adds ? node->src[1] : NULL, .piece_rows = w->ne[1]}, product, node, 0};
     if (node != product && !product->src[2] && !is_flat(product)) return false;
-    if (adds && (adds->src[2] != product->src[2] || !is_table(r, adds->src[1], w->ne[1], w->ne[2])))
+    if (adds && (node->src[2] != product->src[2] || !is_table(r, node->src[1], w->ne[1], w->ne[2])))
         return false;
     return scaled == product || (t->matrices.scale = read_scale(r, scaled, product));
 }
@@ -196,7 +196,7 @@ static bool read_ffn(reading *r, const tensor *node, pattern *p) {
  * and adds the views in order. A single view is copied. */
 static bool read_mixture(reading *r, const tensor *sum, pattern *p) {
     const tensor *last = is(sum, OP_ADD) ? sum->src[1] : is(sum, OP_CONT) ? sum->src[0] : NULL;
-    if (!is(last, OP_VIEW) || !is(last->src[0], OP_MUL)) return false;
+    if (!last || !is(last, OP_VIEW) || !is(last->src[0], OP_MUL)) return false;
     const tensor *all = last->src[0], *shares = p->shares = all->src[1];
     const size_t places = all->ne[1], tokens = all->ne[2];
     if (places > MOST_CHOSEN || is(sum, OP_CONT) != (places == 1) || sum->view_src) return false;

@@ -47,25 +47,25 @@ static void check_on_machine(bool packs_dense, bool packs_experts, const char *c
 /* An eighth of the memory and 256 MB more stay free, so 300 MB leave 6.5. */
 static void check_limits(void) {
 #define MACHINE(kb, groups, ...)                                                                   \
-    ((const char *const[]){"/proc/meminfo", "MemFree: 1 kB\nMemAvailable:   " kb " kB\n",          \
+    ((const char *const[]){"/proc/meminfo", ("MemFree: 1 kB\nMemAvailable:   " kb " kB\n"),        \
                            "/proc/self/cgroup", (groups), __VA_ARGS__, NULL})
-#define GROUP "/sys/fs/cgroup/"
-    check_on_machine(true, true, MACHINE("9000000", "0::/a\n", GROUP "a/memory.max", "max\n"));
+#define GROUP(file) ("/sys/fs/cgroup/" file)
+    check_on_machine(true, true, MACHINE("9000000", "0::/a\n", GROUP("a/memory.max"), "max\n"));
     check_on_machine(true, false, MACHINE("307200", "0::/\n", NULL));
     check_on_machine(false, false, MACHINE("100000", "0::/\n", NULL));
     check_on_machine(true, false,
-                     MACHINE("9000000", "0::/a/b\n", GROUP "a/memory.max", "314572800\n"));
-    check_on_machine(false, false, MACHINE("9000000", "0::/\n", GROUP "memory.high", "1000\n"));
+                     MACHINE("9000000", "0::/a/b\n", GROUP("a/memory.max"), "314572800\n"));
+    check_on_machine(false, false, MACHINE("9000000", "0::/\n", GROUP("memory.high"), "1000\n"));
     check_on_machine(false, false,
-                     MACHINE("9000000", "0::/\n", GROUP "memory.max", "900000000\n",
-                             GROUP "memory.current", "890000000\n"));
+                     MACHINE("9000000", "0::/\n", GROUP("memory.max"), "900000000\n",
+                             GROUP("memory.current"), "890000000\n"));
     check_on_machine(true, true,
-                     MACHINE("9000000", "0::/\n", GROUP "memory.max", "900000000\n",
-                             GROUP "memory.current", "890000000\n", GROUP "memory.stat",
+                     MACHINE("9000000", "0::/\n", GROUP("memory.max"), "900000000\n",
+                             GROUP("memory.current"), "890000000\n", GROUP("memory.stat"),
                              "anon 1\ninactive_file 300000000\nactive_file 300000000\n"));
     check_on_machine(true, false,
                      MACHINE("9000000", "5:cpu:/\n4:memory:/host/a\n0::/\n",
-                             GROUP "memory/memory.limit_in_bytes", "314572800\n"));
+                             GROUP("memory/memory.limit_in_bytes"), "314572800\n"));
 }
 
 /* Locking one page of a weight is within any user's limit. */
