@@ -7,6 +7,22 @@ static whole_tensor custom_node, no_node;
 
 void prepare_nodes(void) { make_custom_node(run_step, &custom_node); }
 
+/* A call of ours takes a few microseconds to set up, which a short product cannot win back. */
+static bool is_short(const pattern *p) {
+    const tensor *y = p->terms->product;
+    return p->count == 1 && input_of(p)->ne[0] * y->ne[0] * rows_of(y) <= 1 << 18;
+}
+
+/* ggml was faster on a Zen 4: for one token of the plainest 2-bit types, and for wide floats where
+ * the batch is too long for our kernels on rows, and too short to pay for packing them. */
+static bool is_slow_to_borrow(const term *t) {
+    const unsigned type = t->matrices.weight->type;
+    const size_t tokens = rows_of(t->product);
+    if (t->matrices.copy || !is_flat(t->product)) return false;
+    if (type == SWIGLU_TQ2_0 || type == SWIGLU_Q2_0) return tokens == 1;
+    return (type == SWIGLU_F32 || type == SWIGLU_BF16) && tokens > 4 && tokens < 16;
+}
+
 /* Whether a later product of the same input can run with an earlier one. Its result was given
  * memory that the nodes between them may still use, and those may change what it reads. */
 static bool can_join(const graph *g, const pattern *early, const pattern *late) {
@@ -31,8 +47,9 @@ static size_t find_steps(const runner *r, const graph *g, step *steps, size_t mo
     for (int at = g->n_nodes - 1; at >= 0 && count < most; at--) {
         pattern *p = &steps[count].pattern;
         if (!find_pattern(g, at, r->taken, p)) continue;
+        for (size_t i = 0; i < p->count; i++) choose_copy(&p->terms[i].matrices, !p->is_ffn);
         at = p->first;
-        count++;
+        count += r->taken != WHERE_FASTER || !is_slow_to_borrow(p->terms);
     }
     for (size_t i = count, leader = count - 1; i-- > 0;) {
         pattern *early = &steps[leader].pattern, *late = &steps[i].pattern;
@@ -46,19 +63,10 @@ static size_t find_steps(const runner *r, const graph *g, step *steps, size_t mo
     return count;
 }
 
-/* A call of ours takes a few microseconds to set up, which a short product cannot win back. */
-static bool ggml_is_faster(const pattern *p) {
-    enum { FEW_MULTIPLICATIONS = 1 << 18 };
-    const tensor *product = p->terms->product;
-    return p->count == 1 &&
-           input_of(p)->ne[0] * product->ne[0] * rows_of(product) <= FEW_MULTIPLICATIONS;
-}
-
 static void swap_in(runner *r, graph *g, step *s) {
-    pattern *p = &s->pattern;
+    const pattern *p = &s->pattern;
     s->crew = (crew){0};
-    if (r->taken == WHERE_FASTER && ggml_is_faster(p)) return;
-    for (size_t i = 0; i < p->count; i++) choose_copy(&p->terms[i].matrices, !p->is_ffn);
+    if (r->taken == WHERE_FASTER && is_short(p)) return;
     for (int i = p->first; i <= p->last; i++) g->nodes[i] = &no_node.head;
     if (p->count == 0) return;
     s->node = custom_node;

@@ -190,6 +190,7 @@ static void check_what_stays_with_ggml(bool exact) {
     CHECK(takes_product(GGML_TYPE_Q8_0, 64, 32) && takes_product(GGML_TYPE_Q8_0, 2048, 1));
     CHECK(takes_product(GGML_TYPE_Q8_0, 16, 128) == exact); /* narrow */
     CHECK(takes_product(GGML_TYPE_Q8_0, 256, 1) == exact);  /* short */
+    CHECK(takes_product(GGML_TYPE_F32, 512, 8) == exact && takes_product(GGML_TYPE_F32, 512, 16));
 }
 
 /* The device of that name takes weights from any buffer. The product is of ones, so each result is
