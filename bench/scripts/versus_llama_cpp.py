@@ -56,7 +56,7 @@ def run_once(command: list[str], module: Path | None) -> tuple[str, dict[str, fl
         speeds.setdefault(name, []).append(row["avg_ts"])
     figures = {name: statistics.median(values) for name, values in speeds.items()}
     figures |= {"start_seconds": start_seconds, "peak_mb": usage.ru_maxrss * 1024 / 1e6}
-    return first["cpu_info"], figures
+    return first["cpu_info"].split(", ")[0], figures  # the module's device repeats the name
 
 
 def compare(args: argparse.Namespace, model: Path) -> dict[str, Any]:
