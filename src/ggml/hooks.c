@@ -12,7 +12,6 @@
      ((word *)(object))[slots.slot] = (word)(ours))
 
 static settings user;
-static scope user_scope(void) { return user.exact ? ALL_WEIGHTS : WHERE_FASTER; }
 static word named_device[MOST_WORDS], named_registry[MOST_WORDS];
 
 static struct {
@@ -24,6 +23,8 @@ static struct {
     void *(*procedure)(registry *, const char *);
     registry *registry;
 } theirs;
+
+static scope user_scope(void) { return user.exact ? ALL_WEIGHTS : WHERE_FASTER; }
 
 /* Whether there is a GPU or, given a node, one that would ask for it. */
 static bool has_gpu(const tensor *node) {
