@@ -99,7 +99,7 @@ TEST(one_call_is_a_whole_residual_block) {
     }
 }
 
-/* BitNet's layer, as docs/api.md gives it. */
+/* BitNet's layer, as docs/inference.md gives it. */
 TEST(a_norm_before_down_is_a_gated_unit_and_a_linear) {
     enum { D = 256, H = 512, TOKENS = 3 };
     const swiglu_type type = SWIGLU_TQ2_0;

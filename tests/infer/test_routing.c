@@ -126,7 +126,7 @@ TEST(repeated_weights_are_added_whatever_the_callers_rounding) {
     assert_same_bits(actual, expected, D);
 }
 
-/* Llama 4: y = shared(x) + the sum of expert(score * x). This is the recipe in docs/experts.md. */
+/* Llama 4: y = shared(x) + the sum of expert(score * x). The recipe is in docs/inference.md. */
 TEST(llama_4_weights_an_experts_input) {
     enum { TOKENS = 6 };
     const expert shared = new_expert(40, true);

@@ -1,4 +1,4 @@
-/* Writing and reading one block of a packed strip; docs/architecture.md draws one.
+/* Writing and reading one block of a packed strip; docs/internals.md draws one.
  *
  * A packed block is a series of planes. A plane holds one field of all STRIP rows, so a vector
  * loads it for LANES rows at once. Offsets here count one row's bytes. A 4-byte plane of codes has

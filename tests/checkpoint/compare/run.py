@@ -1,5 +1,10 @@
 #!/usr/bin/env python3
-"""Checks the programs against PyTorch, transformers and gguf-py. See docs/comparisons.md."""
+"""Checks the programs against PyTorch, transformers and gguf-py.
+
+The checks gguf, logits and low-bits need llama.cpp's llama-quantize and convert_hf_to_gguf.py on
+the PATH, and low-bits needs llama-imatrix too. Together the checks download two models, and keep
+about 3 GB in BUILD/models. References are in double, and each layer runs borrowed and packed.
+"""
 
 import argparse
 import sys

@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
 """Measures, on SmolLM2's real activations, which matrix suffers most from quantisation, what
-calibration gains, and how sparse the hidden values are. See docs/quantisation.md."""
+calibration gains, and how sparse the hidden values are. See docs/numerics.md."""
 
 import argparse
 from collections import defaultdict

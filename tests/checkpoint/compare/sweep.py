@@ -1,6 +1,10 @@
 #!/usr/bin/env python3
 """Runs swiglu-bench --model on the FFNs of every model type in transformers, and of every
-architecture in llama.cpp, and fails if one comes out wrong in silence. See docs/comparisons.md."""
+architecture in llama.cpp, and fails if one comes out wrong in silence.
+
+Wrong in silence is off by more than 2e-5, with exit status 0 and no warning. The cases take a few
+minutes to make, and are kept in BUILD/sweep.
+"""
 
 import argparse
 import json
