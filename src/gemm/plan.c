@@ -84,8 +84,8 @@ static product_plan plan_for_packed(kernel_id kernel, const panel_product *p, co
     if (kernel == INT8_ONE_TOKEN) {
         /* Strips side by side take turns by whole slices, so their lead is at least one. */
         const size_t lead = s->strips > 1 ? max_size(s->strip_lead, slice) : s->strip_lead;
-        return (product_plan){kernel, s->strips * STRIP,
-                              bits_per_weight(f) >= s->unaided_strip_bits ? 0 : lead};
+        const bool unaided = bits_per_weight(f) >= s->unaided_strip_bits && !f->table;
+        return (product_plan){kernel, s->strips * STRIP, unaided ? 0 : lead};
     }
     const bool one_pass =
         !matrix->compressed && !is_quantised(f) && p->tokens <= row->most_tokens[ONE_PASS_LIMIT];

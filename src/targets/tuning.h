@@ -39,7 +39,8 @@ typedef struct streaming {
     size_t strips;               /* side by side in INT8_ONE_TOKEN: 1 or 4 */
     size_t strip_lead, row_lead; /* for that, and for INT8_ROWS's one stream */
     /* For one token, weights of at least so many bits are left to the CPU's own prefetcher. Smaller
-     * ones have so much arithmetic between their loads that it falls behind. */
+     * ones, and those with a table, have so much arithmetic between their loads that it falls
+     * behind when a core runs two threads. */
     size_t unaided_strip_bits, unaided_row_bits;
     /* Of borrowed weights, prefetched while the window before is multiplied: enough for DRAM to
      * stream, and two fit a 256 KB L2 cache. */
