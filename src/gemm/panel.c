@@ -43,27 +43,27 @@ static void multiply_slices(product_plan plan, const panel_product *p, slice_pro
     }
 }
 
-/* Up to the plan's height of rows. Some kernels take their whole depth at once. */
-static void multiply_height(product_plan plan, const panel_product *p, panel_scratch *scratch) {
-    const panel *now = &p->weights;
-    const operand *matrix = now->matrix;
-    const kernel_source source = swiglu_kernels[plan.kernel].source;
-    slice_product whole = start_product(p, scratch);
-    for (size_t token = 0; matrix->input == INT8_INPUT && token < p->tokens; token++)
-        memset(p->sums + token * PANEL, 0, whole.weights.strips * STRIP * sizeof(float));
-    if (source == FROM_ROWS) {
-        whole.rows = swiglu_source_at(matrix, now->row, now->column, now->depth);
-        whole.row_count = now->rows;
-    } else if (source == FROM_LONG_STRIPS && matrix->packed) {
-        whole.weights.data = packed_strip(now, 0);
-        whole.weights.stride = matrix->view.row_stride_bytes;
-        whole.weights.depth = now->depth;
-    } else {
-        multiply_slices(plan, p, whole, scratch);
-        return;
-    }
+/* The kernel takes the caller's rows over their whole depth. */
+static void multiply_rows(product_plan plan, const panel *p, slice_product whole) {
+    whole.rows = swiglu_source_at(p->matrix, p->row, p->column, p->depth);
+    whole.row_count = p->rows;
     whole.lead = plan.lead;
-    products_for(matrix)->of[plan.kernel](&whole, &NO_PREFETCHES);
+    products_for(p->matrix)->of[plan.kernel](&whole, &NO_PREFETCHES);
+}
+
+/* The same for packed strips. No load is in flight between two calls, so little is done there. */
+static void multiply_long_strips(product_plan plan, const panel *p, slice_product whole) {
+    multiply_fn *const multiply = products_for(p->matrix)->of[plan.kernel];
+    const size_t strips = whole.weights.strips, step = plan.height / STRIP;
+    prefetcher none = NO_PREFETCHES;
+    whole.weights.stride = p->matrix->view.row_stride_bytes;
+    whole.weights.depth = p->depth;
+    whole.lead = plan.lead;
+    for (size_t strip = 0; strip < strips; strip += step, whole.sums += plan.height) {
+        whole.weights.data = packed_strip(p, strip);
+        whole.weights.strips = min_size(step, strips - strip);
+        multiply(&whole, &none);
+    }
 }
 
 /* The first rows of a panel, from `skipped` on. */
@@ -73,18 +73,33 @@ static panel rows_of_panel(panel whole, size_t skipped, size_t most) {
     return whole;
 }
 
-void swiglu_multiply_by_plan(product_plan plan, const panel_product *product,
-                             panel_scratch *scratch) {
+static void multiply_by_heights(product_plan plan, const panel_product *product,
+                                slice_product slice, panel_scratch *scratch) {
     const panel *all = &product->weights;
     panel_product step = *product;
-    for (size_t done = 0; done < all->rows; done += plan.height) {
+    for (size_t done = 0; done < all->rows; done += plan.height, slice.sums += plan.height) {
         const bool is_last = done + plan.height >= all->rows;
         step.weights = rows_of_panel(*all, done, plan.height);
         step.next = is_last ? rows_of_panel(product->next, 0, plan.height)
                             : rows_of_panel(*all, done + plan.height, plan.height);
-        step.sums = product->sums + done;
-        multiply_height(plan, &step, scratch);
+        slice.weights.strips = pieces(step.weights.rows, STRIP);
+        multiply_slices(plan, &step, slice, scratch);
     }
+}
+
+void swiglu_multiply_by_plan(product_plan plan, const panel_product *product,
+                             panel_scratch *scratch) {
+    const panel *all = &product->weights;
+    const kernel_source source = swiglu_kernels[plan.kernel].source;
+    slice_product whole = start_product(product, scratch);
+    for (size_t token = 0; all->matrix->input == INT8_INPUT && token < product->tokens; token++)
+        memset(product->sums + token * PANEL, 0, whole.weights.strips * STRIP * sizeof(float));
+    if (source == FROM_ROWS)
+        multiply_rows(plan, all, whole);
+    else if (source == FROM_LONG_STRIPS && all->matrix->packed)
+        multiply_long_strips(plan, all, whole);
+    else
+        multiply_by_heights(plan, product, whole, scratch);
 }
 
 void swiglu_multiply_panel(const panel_product *product, panel_scratch *scratch) {
