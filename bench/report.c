@@ -153,7 +153,7 @@ void report_row(json_object *row) {
         bool is_text = json_object_is_type(item, json_type_string);
         if (item && !is_text) format_number(number, column->format, json_object_get_double(item));
         if (is_marked_noisy(row, column->key)) {
-            number[strlen(number) - 1] = '?'; /* in place of the x */
+            snprintf(number + strcspn(number, "x"), 2, "?"); /* in place of a ratio's x */
             report.showed_noise = true;
         }
         print_cell(out, column, is_text ? json_object_get_string(item) : number);

@@ -112,10 +112,12 @@ def main() -> None:
         options.output.mkdir(parents=True, exist_ok=True)
         print(f"held-out loss before: {held_out_loss(model, held_out):.5f}", flush=True)
         train(model, training, options)
+        if not math.isfinite(loss := held_out_loss(model, held_out)):
+            raise ValueError(f"the held-out loss is {loss} after training: lower --learning-rate")
         model.save_pretrained(options.output, save_embedding_layers=False)
         if is_gguf(options.model):  # llama.cpp's converter needs a config, and the file has none.
             model.config.save_pretrained(options.output / "base")
-        print(f"held-out loss after: {held_out_loss(model, held_out):.5f}")
+        print(f"held-out loss after: {loss:.5f}")
     except UnicodeDecodeError as error:
         sys.exit(f"finetune.py: {options.text} is not UTF-8: {error}")
     except (OSError, ValueError) as error:

@@ -11,11 +11,12 @@ import torch
 import transformers
 from accelerate import init_empty_weights
 from gguf_file import GgufFile
-from library import Library, Matrix
+from library import HEADER, Library, Matrix
 from safetensors import SafetensorError, safe_open
 from swap import SWAPPED, find_mlps, swap
 from transformers.utils import cached_file
 
+LIBRARY = HEADER.parents[1] / "build" / "libswiglu.so"
 WEIGHT_FILES = ["model.safetensors", "pytorch_model.bin"]
 WEIGHT_FILES += [f"{file}.index.json" for file in WEIGHT_FILES]
 TYPES = ["stored", "f32", "f16", "bf16", "q8_0", "q4_0", "q4_k"]
@@ -53,7 +54,7 @@ class HubModel:
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--library", type=Path, default="build/libswiglu.so", help="built with SWIGLU_SHARED")
+    add("--library", type=Path, default=LIBRARY, help="built with SWIGLU_SHARED")
     add("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="GGUF file, name or folder")
     add("--type", type=str.lower, choices=TYPES, default="stored", help="of a Hugging Face model")
     add(

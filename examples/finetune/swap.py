@@ -141,6 +141,8 @@ def swap_embedding(library: Library, table: Any, matrix: Matrix) -> None:
     """Rows are decoded as they are looked up, so most of a mapped file's are never read."""
 
     def look_up(ids: Tensor) -> Tensor:
+        if (ids >= len(matrix.data)).any():
+            raise ValueError(f"token {int(ids.max())} is beyond the model's {len(matrix.data)}")
         return library.decode(matrix, ids.flatten()).unflatten(0, ids.shape).to(table.weight.dtype)
 
     table.forward = look_up

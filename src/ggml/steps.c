@@ -117,7 +117,8 @@ static void stage_share(void *argument, size_t task) {
         memcpy(row_at(job->to, job->to, row), row_at(job->from, job->to, row), job->to->nb[1]);
 }
 
-/* Moves x to dense memory of ours, with `places` rows in its second dimension. */
+/* Moves x to dense memory of ours, with `places` rows in its second dimension. There is one such
+ * memory, so a step does this only once. */
 static bool stage(step *s, tensor *x, size_t places) {
     enum { BYTES_FOR_A_TASK = 128 << 10 };
     const tensor from = *x;
@@ -245,13 +246,20 @@ static bool run_expert_by_expert(step *s, const tensor *x, size_t experts, size_
     return share_out(s, &job);
 }
 
-/* Without shares, each slot counts as a token that has one expert. The choices and shares are
- * copied, as the result may lie over them. */
-static bool run_mixture(step *s, tensor *x, size_t experts, size_t slot_count) {
+static bool runs_as_mixture(const step *s) {
+    enum { FEW_SLOTS_A_THREAD = 32 };
     const pattern *p = &s->pattern;
-    const size_t places = choices_of(p)->ne[0], per_token = p->shares ? places : 1;
-    if ((!p->shares && !stage(s, x, places)) ||
-        !reserve(&s->resources->routes,
+    return p->shares ||
+           (p->is_ffn && choices_of(p) &&
+            rows_of(p->terms->product) <= FEW_SLOTS_A_THREAD * (size_t)s->crew.threads);
+}
+
+/* Without shares, each slot counts as a token that has one expert, and x has a row for each. The
+ * choices and shares are copied, as the result may lie over them. */
+static bool run_mixture(step *s, const tensor *x, size_t experts, size_t slot_count) {
+    const pattern *p = &s->pattern;
+    const size_t per_token = p->shares ? choices_of(p)->ne[0] : 1;
+    if (!reserve(&s->resources->routes,
                  experts * sizeof(swiglu_layer *) + slot_count * (sizeof(int32_t) + sizeof(float))))
         return false;
     swiglu_layer **layers = s->resources->routes.memory;
@@ -278,8 +286,7 @@ static bool run_mixture(step *s, tensor *x, size_t experts, size_t slot_count) {
     return ran;
 }
 
-static bool run_experts(step *s, tensor *x) {
-    enum { FEW_SLOTS_A_THREAD = 32 };
+static bool run_experts(step *s, const tensor *x) {
     const pattern *p = &s->pattern;
     const size_t experts = p->terms->matrices.weight->ne[2], count = rows_of(p->terms->product);
     for (size_t slot = 0; slot < count; slot++) {
@@ -288,9 +295,8 @@ static bool run_experts(step *s, tensor *x) {
         log_line(LOG_ERROR, "a token chooses expert %ld, but there are %zu", expert, experts);
         return false;
     }
-    return p->shares || (p->is_ffn && count <= FEW_SLOTS_A_THREAD * (size_t)s->crew.threads)
-               ? run_mixture(s, x, experts, count)
-               : run_expert_by_expert(s, x, experts, count);
+    return runs_as_mixture(s) ? run_mixture(s, x, experts, count)
+                              : run_expert_by_expert(s, x, experts, count);
 }
 
 static bool lead(step *s) {
@@ -309,7 +315,10 @@ static bool lead(step *s) {
     tensor x = *given;
     const bool in_place = p->is_ffn && (p->shares || !choices_of(p)) && x.data == p->result->data &&
                           ggml.is_contiguous(given);
-    if (!in_place && overlap(given, p->result) && !stage(s, &x, x.ne[1])) return false;
+    const bool needs_slots = runs_as_mixture(s) && !p->shares;
+    if ((needs_slots || (!in_place && overlap(given, p->result))) &&
+        !stage(s, &x, needs_slots ? choices_of(p)->ne[0] : x.ne[1]))
+        return false;
     if (choices_of(p)) return run_experts(s, &x);
     if (!is_flat(p->terms->product)) return run_heads(s, &x);
     const swiglu_batch batch = {rows_of(&x), x.data, p->result->data,

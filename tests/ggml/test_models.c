@@ -1,5 +1,6 @@
 /* Compares small models with ggml's own results for them. It computes those first, and then loads
  * the module, which its argument names. */
+#include <ggml-alloc.h>
 #include <math.h>
 #include <pthread.h>
 
@@ -225,6 +226,59 @@ static void check_named_device(void) {
     ggml_free(c);
 }
 
+/* Experts whose sum is in another graph, as beside a GPU. Gives the outputs, to be freed. Unless x
+ * is kept, ggml puts them over it. */
+static float *run_bare_experts(struct ggml_tensor *const w[3], int tokens, bool keeps_x) {
+    enum { USED = 2 };
+    struct ggml_context *c = ggml_init((struct ggml_init_params){1 << 20, NULL, true});
+    struct ggml_tensor *in = ggml_new_tensor_3d(c, GGML_TYPE_F32, w[0]->ne[0], 1, tokens);
+    struct ggml_tensor *chosen = ggml_new_tensor_2d(c, GGML_TYPE_I32, USED, tokens);
+    struct ggml_tensor *x = ggml_cont(c, in), *gate = ggml_mul_mat_id(c, w[0], x, chosen);
+    struct ggml_tensor *hidden = ggml_swiglu_split(c, gate, ggml_mul_mat_id(c, w[1], x, chosen));
+    struct ggml_tensor *y = ggml_mul_mat_id(c, w[2], hidden, chosen);
+    ggml_set_input(in), ggml_set_input(chosen), ggml_set_output(y);
+    if (keeps_x) ggml_set_output(x);
+    struct ggml_cgraph *graph = ggml_new_graph(c);
+    ggml_build_forward_expand(graph, y);
+    ggml_gallocr_t memory = ggml_gallocr_new(ggml_backend_cpu_buffer_type());
+    CHECK(ggml_gallocr_alloc_graph(memory, graph));
+    const char *start = y->data, *input = x->data;
+    CHECK(keeps_x != (input < start + ggml_nbytes(y) && start < input + ggml_nbytes(x)));
+
+    float *values = random_weights(in, GGML_TYPE_F32, 1), *result = malloc(ggml_nbytes(y));
+    ggml_backend_tensor_set(in, values, 0, ggml_nbytes(in));
+    for (int i = 0; i < USED * tokens; i++) ((int32_t *)chosen->data)[i] = i % (int)w[0]->ne[2];
+    ggml_backend_t backend = ggml_backend_dev_init(cpu_device(), NULL);
+    CHECK(result && ggml_backend_graph_compute(backend, graph) == GGML_STATUS_SUCCESS);
+    ggml_backend_tensor_get(y, result, 0, ggml_nbytes(y));
+    ggml_backend_free(backend), ggml_gallocr_free(memory), ggml_free(c), free(values);
+    CHECK(last_report.mixtures == 1);
+    return result;
+}
+
+static void check_experts_over_their_input(void) {
+    enum { D = 128, H = 256, COUNT = 3 };
+    struct ggml_context *c = ggml_init((struct ggml_init_params){1 << 16, NULL, true});
+    struct ggml_tensor *w[3];
+    for (int i = 0; i < 3; i++)
+        w[i] = ggml_new_tensor_3d(c, GGML_TYPE_Q8_0, i < 2 ? D : H, i < 2 ? H : D, COUNT);
+    ggml_backend_buffer_t buffer =
+        ggml_backend_alloc_ctx_tensors_from_buft(c, ggml_backend_cpu_buffer_type());
+    ggml_backend_buffer_set_usage(buffer, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
+    for (int i = 0; i < 3; i++) {
+        void *values = random_weights(w[i], GGML_TYPE_Q8_0, i);
+        ggml_backend_tensor_set(w[i], values, 0, ggml_nbytes(w[i]));
+        free(values);
+    }
+    for (int tokens = 1; tokens < 100; tokens *= 3) {
+        float *apart = run_bare_experts(w, tokens, true),
+              *over = run_bare_experts(w, tokens, false);
+        CHECK(relative_error(over, apart, 2 * D * tokens) == 0);
+        free(apart), free(over);
+    }
+    ggml_backend_buffer_free(buffer), ggml_free(c);
+}
+
 int main(int argc, char **argv) {
     static expected answers[CASES][BATCHES];
     CHECK(argc == 2);
@@ -238,6 +292,7 @@ int main(int argc, char **argv) {
             check_model(&cases[i], answers[i], how, exact);
         for (int j = 0; j < BATCHES; j++) free(answers[i][j].truth);
     }
+    check_experts_over_their_input();
     check_bias_may_go();
     check_weights_are_kept();
     check_contexts_at_once();
