@@ -10,11 +10,12 @@
  *
  * Rules for every call:
  * - Fill structs with designated initialisers. Zero is each field's default, and structs grow only
- *   at the end. A field that is set but means nothing to the call is refused. But so that one
- * struct can serve several calls, these are ignored: in a size query, whatever cannot change the
- * size; in backward, the outputs of forward; `gemm` where nothing is multiplied; thread fields
- * where nothing is packed; and `accumulate`, `accumulate_dx` or a batch's stride where that array
- * is not used. A call's own comment names any others.
+ *   at the end.
+ * - A field that is set but means nothing to the call is refused, unless a comment says that it is
+ *   ignored. So that one struct can serve several calls, these are accepted too, if they are valid:
+ *   in a size query, what cannot change the size; in backward, y; `gemm` where nothing is
+ *   multiplied; a description's thread fields where nothing is packed; and a batch's stride, or the
+ *   gradients' `accumulate` and `accumulate_dx`, where that array is not used.
  * - Arrays are row-major. A weight matrix is [out, in], as PyTorch and GGUF store it. A stride is
  *   the distance from one row to the next, in floats unless its name says bytes; 0 means dense.
  *   Nothing needs more alignment than its own element, and quantised blocks need none.
@@ -48,7 +49,7 @@ typedef enum swiglu_status {
     SWIGLU_ERROR_TOO_LARGE = 2,   /* a size overflows, or is past a stated limit */
     SWIGLU_ERROR_BUFFER = 3,      /* a buffer is smaller than its size query says */
     SWIGLU_ERROR_OVERLAP = 4,     /* an output shares memory with another argument */
-    SWIGLU_ERROR_UNSUPPORTED = 5, /* this build cannot do it: a weight type, or BLAS */
+    SWIGLU_ERROR_UNSUPPORTED = 5, /* this build lacks a weight type, its encoder, or BLAS */
     SWIGLU_ERROR_MEMORY = 6       /* an allocation failed */
 } swiglu_status;
 
@@ -207,8 +208,8 @@ typedef struct swiglu_magnitudes {
 /* What forward saw. A growing `max` warns of a blow-up before the loss shows it. */
 typedef struct swiglu_monitor {
     float threshold;          /* in: what counts as near zero. 0 stands for 1e-3 */
-    swiglu_magnitudes gate;   /* out: of act(gate x); in a plain layer, the same as hidden */
-    swiglu_magnitudes hidden; /* out: of the down projection's input */
+    swiglu_magnitudes gate;   /* out: of act(gate x); without a gate, the same as hidden */
+    swiglu_magnitudes hidden; /* out: of down's input, or of y where there is no down */
 } swiglu_monitor;
 
 /* LoRA: an [out, in] matrix W acts as W + scale B A. All zero is no adapter. */
@@ -245,10 +246,11 @@ typedef struct swiglu_batch {
 
     /* Forward fills `saved`, which is opaque and aligned like a float, and backward reads it for
      * the same config, weights, adapters and x. Without it, backward recomputes. Its size is
-     * swiglu_saved_bytes. At level 3 it is for one swiglu_layer, and not for a linear layer. */
+     * swiglu_saved_bytes. At level 3 it is for one swiglu_layer, and not for a linear layer. A
+     * projection saves nothing, and ignores it. */
     void *saved;
     size_t saved_bytes;
-    swiglu_monitor *monitor; /* level 2 only, and optional. Backward ignores it */
+    swiglu_monitor *monitor; /* level 2 only, and optional. swiglu_backward ignores it */
 
     /* Level 3 only: y = scale * result, or y += scale * result. */
     bool accumulate;
@@ -352,8 +354,9 @@ swiglu_status swiglu_rmsnorm(size_t width, const swiglu_norm *norm, const swiglu
 swiglu_status swiglu_rmsnorm_backward(size_t width, const swiglu_norm *norm,
                                       const swiglu_batch *batch, const swiglu_norm_grads *grads);
 
-/* Fills `values` from a normal distribution of standard deviation `stddev` (0 stands for 0.02),
- * cut off at three times that. values[i] depends only on seed, stddev and i, on every platform. */
+/* Fills `values` from a normal distribution of standard deviation `stddev` (1e-20 to 1e20; 0 stands
+ * for 0.02), cut off at three times that. values[i] depends only on seed, stddev and i, on every
+ * platform. */
 swiglu_status swiglu_init_normal(size_t n, float *values, uint64_t seed, float stddev);
 
 /* ---- Level 3: weight types ------------------------------------------------------------------- */
@@ -506,7 +509,7 @@ typedef struct swiglu_layer_desc {
 } swiglu_layer_desc;
 
 /* How much memory the layer takes, be it yours or the library's. If its floats pack into 12 bits,
- * the end of that memory is left untouched. */
+ * the end of that memory is left untouched. The description must be whole, with its data. */
 swiglu_status swiglu_layer_bytes(const swiglu_config *config, const swiglu_layer_desc *desc,
                                  size_t *bytes);
 swiglu_status swiglu_layer_create(const swiglu_config *config, const swiglu_layer_desc *desc,
@@ -535,7 +538,8 @@ typedef struct swiglu_shard {
 
 /* Splits on down's block boundaries, as evenly as they allow; floats count as blocks of 32 where
  * they can, and so does grouped int8 with one scale for each row. Every rank takes the same x, and
- * their outputs add up to the whole layer's: only rank 0 has the down bias. */
+ * their outputs add up to the whole layer's: only rank 0 has the down bias. It needs a down
+ * projection, and matrices that are not `packed`. */
 swiglu_status swiglu_layer_shard(const swiglu_config *config, const swiglu_layer_desc *desc,
                                  size_t rank, size_t ranks, swiglu_shard *shard);
 
@@ -543,7 +547,8 @@ swiglu_status swiglu_layer_shard(const swiglu_config *config, const swiglu_layer
 
 /* A shared expert is one more layer, which every token chooses. */
 typedef struct swiglu_experts {
-    /* [count], of one d_model, each with a down projection. One that nobody chose may be null */
+    /* [count], of one d_model, each with a down projection. Those that nobody chose may be null,
+     * but not all */
     swiglu_layer *const *layers;
     size_t count;
     size_t per_token;      /* at most 256 */
@@ -594,8 +599,8 @@ swiglu_status swiglu_linear_used_bytes(const swiglu_linear *linear, size_t *byte
 typedef struct swiglu_linears {
     swiglu_linear *const *layers; /* [count], of one d_in and with equal norms, if any */
     size_t count;                 /* at most 16 */
-    float *const *y;              /* [count], in place of the batch's y. None may be x */
-    const size_t *y_strides;      /* optional: [count] */
+    float *const *y;         /* [count]. None may be x. Leave the batch's y and y_stride unset */
+    const size_t *y_strides; /* optional: [count] */
 } swiglu_linears;
 
 /* The size query ignores `y` and `y_strides`. */
