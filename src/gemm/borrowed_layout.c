@@ -34,7 +34,7 @@ static prefetcher aim_at_window(const panel *p, size_t offset, size_t most, uint
                         .stretches_after = stretches - 1,
                         .stretch_lines = lines,
                         .gap = stride - lines * CACHE_LINE,
-                        .work_per_line = (int64_t)(work / (stretches * lines))};
+                        .work_per_line = (int64_t)(work / max_size(stretches * lines, 1))};
 }
 
 static void start_window(panel_walk *walk, size_t offset, size_t strips) {

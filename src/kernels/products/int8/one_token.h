@@ -15,7 +15,7 @@ enum { TOKEN_VECTORS = STRIP_VECTORS <= 2 ? STRIP_VECTORS : 1 };
 INLINE size_t unrolled_parts(const format *f) {
     const bool amd_runs_this_set = LANES == (DOT_IN_16_BITS ? 8 : 16);
     const bool waits_for_memory = f->packed_bytes * 8 / SLICE >= 4 && !form_of(f).is_wide;
-    const bool whole = f->block_length < SLICE || (amd_runs_this_set && waits_for_memory);
+    const bool whole = f->block_length < SLICE || (waits_for_memory && amd_runs_this_set);
     return whole ? f->block_length / PART : f->period;
 }
 
