@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "base/numbers.h"
+
 /* The ranges lie on the caller's stack. Past this many, neighbouring tasks share one. */
 enum { MOST_HOMES = 128 };
 

@@ -1,5 +1,6 @@
 /* Carrying out a plan. */
 #include "gemm/layout.h"
+
 static size_t work_per_weight(kernel_id kernel, const operand *matrix, size_t tokens) {
     const bool widens = kernel == WIDENED_TILES || kernel == DECODED_TILES;
     return tokens + (is_quantised(&matrix->format) ? DECODING_WORK : 0) +

@@ -1,6 +1,7 @@
 #include "gemm/plan.h"
 
 #include "gemm/layout.h"
+
 const kernel_entry swiglu_kernels[KERNEL_COUNT] = {
     [FLOAT_ROWS] = {"float rows", FROM_ROWS, .strips = 1, .tokens = ROW_TOKENS},
     [COMPRESSED_TILES] = {"compressed tiles", FROM_COMPRESSED_STRIPS, .strips = STRIPS},
