@@ -48,6 +48,7 @@ static void start_window(panel_walk *walk, size_t offset, size_t strips) {
     else
         walk->ahead = is_borrowed(next) ? aim_at_window(next, 0, window_depth(next, lead), work)
                                         : NO_PREFETCHES;
+    walk->ahead.level = walk->plan.level;
 }
 
 static void read_borrowed_slice(panel_walk *walk, size_t offset, packed_slice *slice) {

@@ -69,7 +69,7 @@ static void prefetch_expansion_strip(expansion_rows next, size_t row) {
     const size_t row_bytes = next.rank * sizeof(float);
     const size_t end = min_size(row + STRIP, next.rows) * row_bytes;
     for (size_t offset = row * row_bytes; offset < end; offset += CACHE_LINE)
-        prefetch_address((uintptr_t)next.b + offset);
+        prefetch_line((uintptr_t)next.b + offset, INTO_L1);
 }
 
 /* B's rows are short, and the packer would first copy them to pad them. A transpose makes the same

@@ -6,7 +6,7 @@
 prefetcher swiglu_follow_strips(const panel_walk *walk, size_t strips) {
     const panel *now = &walk->product->weights, *next = &walk->product->next;
     const size_t stride = now->matrix->view.row_stride_bytes;
-    const size_t lead = walk->plan.lead;
+    const size_t lead = min_size(walk->plan.lead, stride);
     if (lead == 0) return NO_PREFETCHES;
     const uint64_t work = (uint64_t)strips * STRIP * now->depth *
                           (walk->work_per_weight + layout_of(now->matrix)->work_per_weight);
@@ -15,7 +15,8 @@ prefetcher swiglu_follow_strips(const panel_walk *walk, size_t strips) {
                         .third = strips > 2 ? 2 * stride : 0,
                         /* One more, as a strip need not start at a line. */
                         .left_in_stretch = pieces(stride - lead, CACHE_LINE) + 1,
-                        .work_per_line = (int64_t)(work / (stride / CACHE_LINE + 2))};
+                        .work_per_line = (int64_t)(work / (stride / CACHE_LINE + 2)),
+                        .level = walk->plan.level};
     if (next->matrix && next->matrix->packed && next->matrix->view.row_stride_bytes == stride) {
         ahead.gap =
             (uintptr_t)packed_strip(next, 0) - (ahead.address + ahead.left_in_stretch * CACHE_LINE);

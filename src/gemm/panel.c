@@ -93,6 +93,7 @@ void swiglu_multiply_by_plan(product_plan plan, const panel_product *product,
     const panel *all = &product->weights;
     const kernel_source source = swiglu_kernels[plan.kernel].source;
     slice_product whole = start_product(product, scratch);
+    whole.level = plan.level;
     for (size_t token = 0; all->matrix->input == INT8_INPUT && token < product->tokens; token++)
         memset(product->sums + token * PANEL, 0, whole.weights.strips * STRIP * sizeof(float));
     if (source == FROM_ROWS)

@@ -64,37 +64,49 @@ static kernel_id choose_kernel(const panel_product *p, const tuning *row) {
     return chosen;
 }
 
-static product_plan plan_for_borrowed(kernel_id kernel, const panel_product *p, const tuning *row) {
-    const streaming *s = row->streams;
-    if (kernel == FLOAT_ROWS) return (product_plan){kernel, PANEL, s->float_lead};
-    if (kernel == INT8_ROWS) {
-        const bool unaided =
-            p->tokens == 1 && bits_per_weight(&p->weights.matrix->format) >= s->unaided_row_bits;
-        return (product_plan){kernel, PANEL, unaided ? 0 : s->row_lead};
-    }
-    /* For one token, a whole panel's window would leave the L1 cache before it was packed. */
-    const size_t height = kernel == INT8_ONE_TOKEN ? STRIP : PANEL;
-    return (product_plan){kernel, height, s->window_bytes / height};
+static size_t height_for(kernel_id kernel, const operand *matrix, const streaming *s) {
+    if (kernel != INT8_ONE_TOKEN) return PANEL;
+    /* A whole borrowed panel's window would leave the L1 cache before it was packed. */
+    return matrix->packed ? s->strips * STRIP : STRIP;
 }
 
-static product_plan plan_for_packed(kernel_id kernel, const panel_product *p, const tuning *row) {
+/* Whether a product has so little arithmetic for each byte that it waits for memory. */
+static bool waits_for_memory(const panel_product *p, const streaming *s) {
+    const operand *matrix = p->weights.matrix;
+    const size_t bits = bits_per_weight(&matrix->format);
+    if (is_quantised(&matrix->format) && matrix->input != INT8_INPUT) return false;
+    return p->tokens <= min_size(bits < 4 ? 1 : bits, s->l2_tokens);
+}
+
+/* The plainest streams have so little that the CPU's own prefetcher keeps up, and does better. */
+static size_t l2_lead(kernel_id kernel, const panel_product *p, const streaming *s) {
+    const operand *matrix = p->weights.matrix;
+    const bool is_plain = kernel != INT8_ROWS && !matrix->compressed &&
+                          min_size(bits_per_weight(&matrix->format), 16) >= 8 * p->tokens;
+    return is_plain ? 0 : s->l2_lead;
+}
+
+static size_t l1_lead(kernel_id kernel, const panel_product *p, const tuning *row) {
     const operand *matrix = p->weights.matrix;
     const format *f = &matrix->format;
     const streaming *s = row->streams;
+    if (!matrix->packed) return kernel == FLOAT_ROWS ? s->float_lead : s->row_lead;
     const size_t slice = layout_of(matrix)->strip_bytes(f, min_size(SLICE, p->weights.depth));
-    if (kernel == INT8_ONE_TOKEN) {
-        /* Strips side by side take turns by whole slices, so their lead is at least one. */
-        const size_t lead = s->strips > 1 ? max_size(s->strip_lead, slice) : s->strip_lead;
-        const bool unaided = bits_per_weight(f) >= s->unaided_strip_bits && !f->table;
-        return (product_plan){kernel, s->strips * STRIP, unaided ? 0 : lead};
-    }
+    /* Strips side by side take turns by whole slices, so their lead is at least one. */
+    if (kernel == INT8_ONE_TOKEN) return max_size(s->strip_lead, slice);
     const bool one_pass =
         !matrix->compressed && !is_quantised(f) && p->tokens <= row->most_tokens[ONE_PASS_LIMIT];
-    return (product_plan){kernel, PANEL, one_pass ? min_size(s->float_lead, slice) : slice};
+    return one_pass ? min_size(s->float_lead, slice) : slice;
 }
 
-product_plan swiglu_choose_plan(const panel_product *product, const tuning *row) {
-    const kernel_id kernel = choose_kernel(product, row);
-    return product->weights.matrix->packed ? plan_for_packed(kernel, product, row)
-                                           : plan_for_borrowed(kernel, product, row);
+product_plan swiglu_choose_plan(const panel_product *p, const tuning *row) {
+    const operand *matrix = p->weights.matrix;
+    const streaming *s = row->streams;
+    const kernel_id kernel = choose_kernel(p, row);
+    const size_t height = height_for(kernel, matrix, s);
+    const cache_level level = waits_for_memory(p, s) ? INTO_L2 : INTO_L1;
+    if (!matrix->packed && swiglu_kernels[kernel].source != FROM_ROWS)
+        return (product_plan){kernel, height, s->window_bytes / height, level};
+    const size_t lead = level == INTO_L2 ? l2_lead(kernel, p, s) : l1_lead(kernel, p, row);
+    return (product_plan){kernel, height, lead, level};
 }

@@ -35,6 +35,7 @@ typedef struct product_plan {
      * rows that are packed on the way, it is each row's share of a window. With 0, nothing is
      * prefetched. */
     size_t lead;
+    cache_level level;
 } product_plan;
 
 product_plan swiglu_choose_plan(const panel_product *product, const tuning *row);

@@ -12,6 +12,9 @@
 enum { DECODING_WORK = 1, EXPANDING_WORK = 1, WIDENING_WORK = 2 };
 static inline size_t packing_work(const format *f) { return is_quantised(f) ? 1 : 3; }
 
+/* The cache that a prefetch fills. */
+typedef enum cache_level { INTO_L1, INTO_L2 } cache_level;
+
 /* Four streams side by side, each a series of stretches of cache lines. Addresses are numbers and
  * not pointers, since they may lie past the end of an array, harmlessly. */
 typedef struct prefetcher {
@@ -19,20 +22,29 @@ typedef struct prefetcher {
     size_t second, third; /* the distances to those streams. The fourth's is their sum */
     size_t left_in_stretch, stretches_after, stretch_lines, gap;
     int64_t work_to_next, work_per_line; /* a panel's work can overflow 32 bits */
+    cache_level level;
 } prefetcher;
 
 #define NO_PREFETCHES ((prefetcher){.work_to_next = INT64_MAX})
 
 /* GCC drops a call that it finds to have no effect, so these are always inlined. */
-__attribute__((always_inline)) static inline void prefetch_address(uintptr_t address) {
-    __builtin_prefetch((const void *)address); /* NOLINT(performance-no-int-to-ptr) */
+__attribute__((always_inline)) static inline void prefetch_line(uintptr_t address,
+                                                                cache_level level) {
+    const void *line = (const void *)address; /* NOLINT(performance-no-int-to-ptr) */
+    if (level == INTO_L2) {
+        __builtin_prefetch(line, 0, 2);
+    } else {
+        __asm__ volatile(""); /* or GCC moves this prefetch ahead of the test */
+        __builtin_prefetch(line);
+    }
 }
 
 /* For a kernel that knows its own stream. `bytes` is a literal, of at most 16 lines. */
-__attribute__((always_inline)) static inline void prefetch_bytes(uintptr_t address, size_t bytes) {
+__attribute__((always_inline)) static inline void prefetch_bytes(uintptr_t address, size_t bytes,
+                                                                 cache_level level) {
 #pragma GCC unroll 16
     for (size_t offset = 0; offset < bytes; offset += CACHE_LINE)
-        prefetch_address(address + offset);
+        prefetch_line(address + offset, level);
 }
 
 /* Reads a byte of each line, in order, and gives `from` for the real loads
@@ -49,10 +61,10 @@ __attribute__((always_inline)) static inline const uint8_t *touch_in_order(const
 
 __attribute__((always_inline)) static inline void prefetch_for(prefetcher *p, size_t work) {
     for (p->work_to_next -= (int64_t)work; p->work_to_next < 0;) {
-        prefetch_address(p->address);
-        prefetch_address(p->address + p->second);
-        prefetch_address(p->address + p->third);
-        prefetch_address(p->address + p->second + p->third);
+        prefetch_line(p->address, p->level);
+        prefetch_line(p->address + p->second, p->level);
+        prefetch_line(p->address + p->third, p->level);
+        prefetch_line(p->address + p->second + p->third, p->level);
         p->address += CACHE_LINE;
         p->work_to_next += p->work_per_line;
         if (__builtin_expect(--p->left_in_stretch > 0, 1)) continue;

@@ -61,6 +61,7 @@ typedef struct slice_product {
     size_t input_step; /* the bytes from there to the next slice's */
     size_t tokens;
     size_t lead; /* for a kernel that prefetches by itself: how many bytes ahead, or 0 */
+    cache_level level;
     float *sums;
     size_t sums_stride; /* with int8 inputs PANEL, and the sums are aligned to a cache line */
     bool add;           /* int8 kernels on strips always add */

@@ -33,15 +33,14 @@ typedef enum token_limit {
 } token_limit;
 
 /* How weights that are used once come from memory. Leads are the bytes to prefetch ahead in each
- * stream, or 0 not to. On Skylake-SP, about 5 KB in all keeps memory busy. */
+ * stream. On Skylake-SP, about 5 KB in all keeps memory busy. */
 typedef struct streaming {
     size_t float_lead;           /* in each of four streams */
     size_t strips;               /* side by side in INT8_ONE_TOKEN: 1 or 4 */
     size_t strip_lead, row_lead; /* for that, and for INT8_ROWS's one stream */
-    /* For one token, weights of at least so many bits are left to the CPU's own prefetcher. Smaller
-     * ones, and those with a table, have so much arithmetic between their loads that it falls
-     * behind when a core runs two threads. */
-    size_t unaided_strip_bits, unaided_row_bits;
+    /* Up to so many tokens, a product that waits for memory prefetches only into the L2 cache, and
+     * with this lead in place of those above. */
+    size_t l2_tokens, l2_lead;
     /* Of borrowed weights, prefetched while the window before is multiplied: enough for DRAM to
      * stream, and two fit a 256 KB L2 cache. */
     size_t window_bytes;
@@ -49,22 +48,20 @@ typedef struct streaming {
 
 /* Ice Lake and Skylake-SP read a third less without prefetch instructions, and four streams a tenth
  * faster than one. */
-static const streaming aided_streams = {.float_lead = 1024,
+static const streaming intel_streams = {.float_lead = 1024,
                                         .strips = 4,
                                         .strip_lead = 1536,
                                         .row_lead = 4096,
-                                        .unaided_strip_bits = SIZE_MAX,
-                                        .unaided_row_bits = SIZE_MAX,
                                         .window_bytes = 128 << 10};
 
-/* Zen 4's own prefetcher does best on a stream that is read strictly in order, and prefetch
- * instructions cost it 10 to 30%. With AVX2, every borrowed row has too much arithmetic for it. */
-#define AMD_STREAMS(row_bits)                                                                      \
-    {                                                                                              \
-        .float_lead = 0, .strips = 1, .strip_lead = 3072, .row_lead = 3072,                        \
-        .unaided_strip_bits = 4, .unaided_row_bits = (row_bits), .window_bytes = 128 << 10         \
-    }
-static const streaming amd_streams = AMD_STREAMS(8), amd_avx2_streams = AMD_STREAMS(SIZE_MAX);
+/* Zen 4 does best on one stream. Prefetches into its L1 cache leave up to a third of the bandwidth
+ * unused. Those into L2 reach all of it, but only from well over a page ahead. */
+static const streaming amd_streams = {.float_lead = 1024,
+                                      .strips = 1,
+                                      .row_lead = 3072,
+                                      .l2_tokens = 8,
+                                      .l2_lead = 6144,
+                                      .window_bytes = 128 << 10};
 
 typedef struct tuning {
     const char *name;
@@ -90,18 +87,18 @@ static const tuning tunings[TUNING_ROWS] = {
     /*             rows  compr. f16 f8 decoded   held  pass tall
      *               small                          wide           */
     /* x86-64 without vectors; WebAssembly takes it unmeasured. */
-    {"portable",  {4, 4,    0,    6, 6,    5,    3,   7,  0,  4}, &aided_streams, NULL},
+    {"portable",  {4, 4,    0,    6, 6,    5,    3,   7,  0,  4}, &intel_streams, NULL},
     /* Not measured: these follow AVX-512 where registers decide, and AVX2 where lanes do. */
-    {"NEON",      {4, 4,   24,   23, 6,   16,    3,   7,  1,  4}, &aided_streams, NULL},
+    {"NEON",      {4, 4,   24,   23, 6,   16,    3,   7,  1,  4}, &intel_streams, NULL},
     /* Zen 3 for the tiles, and Skylake-SP for the rows and the tall items. */
-    {"AVX2",      {4, 4,    4,   23, 6,    5,    3,   7,  1,  4}, &aided_streams,
+    {"AVX2",      {4, 4,    4,   23, 6,    5,    3,   7,  1,  4}, &intel_streams,
      &tunings[AVX2_AMD_TUNING]},
     /* Zen 3 for the tiles, and Zen 4 without AVX-512 for the rest. */
-    {"AVX2, AMD", {4, 4,    4,   23, 6,    5,    3,   7,  1,  4}, &amd_avx2_streams, NULL},
+    {"AVX2, AMD", {4, 4,    4,   23, 6,    5,    3,   7,  1,  4}, &amd_streams, NULL},
     /* Zen 5 without VNNI for the tiles, and Skylake-SP for the rest. */
-    {"AVX-512",   {4, 4,   24,  159, 6,   16,    3,   7,  6,  4}, &aided_streams, NULL},
+    {"AVX-512",   {4, 4,   24,  159, 6,   16,    3,   7,  6,  4}, &intel_streams, NULL},
     /* Zen 5 for the tiles. The rest follows the row above. */
-    {"VNNI",      {4, 4,   24,  159, 6,   16,  127, 127,  6,  4}, &aided_streams,
+    {"VNNI",      {4, 4,   24,  159, 6,   16,  127, 127,  6,  4}, &intel_streams,
      &tunings[AVX512_AMD_TUNING]},
     /* Zen 5 for the tiles, and Zen 4 for the rest. */
     {"VNNI, AMD", {4, 3,   24,  159, 6,   16,  127, 127,  6,  4}, &amd_streams, NULL},

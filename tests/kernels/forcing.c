@@ -33,7 +33,8 @@ void force_panel(const panel_product *, panel_scratch *) __asm__("__wrap_swiglu_
 void force_panel(const panel_product *product, panel_scratch *scratch) {
     const operand *matrix = product->weights.matrix;
     const product_plan plan = {(kernel_id)forced.kernel, forced.by_strips ? STRIP : PANEL,
-                               forced.prefetches ? 2 * STRIP : 0};
+                               forced.prefetches ? 2 * STRIP : 0,
+                               product->tokens % 2 ? INTO_L2 : INTO_L1};
     panel_product step = *product;
     step.weights.rows = min_size(step.weights.rows, plan.height);
     if (!swiglu_kernel_takes(plan.kernel, &step)) {

@@ -12,12 +12,12 @@ INLINE size_t row_step(const format *f) {
 
 /* One step of each of `streams` rows, `offset` bytes into them. */
 INLINE void dot_lines(const format *f, size_t tokens, size_t streams,
-                      const uint8_t *const rows[STRIPS], size_t offset, size_t lead, const float *x,
-                      vf sums[][ROW_TOKENS]) {
+                      const uint8_t *const rows[STRIPS], size_t offset, const slice_product *p,
+                      const float *x, vf sums[][ROW_TOKENS]) {
     const size_t size = f->block_bytes;
     UNROLLED for (size_t s = 0; s < streams; s++) {
         const uint8_t *line = rows[s] + offset;
-        prefetch_address((uintptr_t)line + lead);
+        prefetch_line((uintptr_t)line + p->lead, p->level);
         UNROLLED for (size_t i = 0; i < row_step(f); i += (size_t)LANES * word_columns(f)) {
             const vf words = word_columns(f) == 2 ? v_load(line + i * size)
                                                   : load_floats(f->type, line + i * size);
@@ -55,8 +55,7 @@ INLINE void dot_rows(const format *f, size_t tokens, size_t streams, const slice
         UNROLLED for (size_t s = 0; s < streams; s++) { rows[s] = is_tail ? tails[s] : rows[s]; }
         const float *x = (const float *)slice_inputs(p, column) + column % SLICE / word_columns(f);
         ROLLED for (size_t k = 0; k < width; k += step) {
-            dot_lines(f, tokens, streams, rows, start + k * size, p->lead, x + k / word_columns(f),
-                      sums);
+            dot_lines(f, tokens, streams, rows, start + k * size, p, x + k / word_columns(f), sums);
         }
         column += width;
     }

@@ -54,6 +54,7 @@ INLINE void add_token_part(const format *f, decoder *decode, packed_part at, con
 typedef struct slice_prefetches {
     uintptr_t address;    /* 0 for none */
     size_t across, along; /* from one part to the next, and from four to the next four */
+    cache_level level;
 } slice_prefetches;
 
 INLINE void add_slice(const format *f, decoder *decode, packed_part at, size_t parts,
@@ -70,7 +71,7 @@ INLINE void add_slice(const format *f, decoder *decode, packed_part at, size_t p
             if (ahead.address)
                 prefetch_bytes(ahead.address + part % STRIPS * ahead.across +
                                    part / STRIPS * ahead.along,
-                               strip_bytes(f, SLICE) / (SLICE / PART));
+                               strip_bytes(f, SLICE) / (SLICE / PART), ahead.level);
             at.part = is_one_block ? part : i, at.phase = i % f->period;
             add_token_part(f, decode, at, x, sums);
         }
@@ -87,7 +88,8 @@ INLINE void multiply_one_token(const format *f, decoder *decode, slice_product p
     const size_t end = strip_bytes(f, p.weights.depth);
     const uint8_t *x = p.input;
     slice_prefetches lines = {.across = strips > 1 ? stride : part_bytes,
-                              .along = strips > 1 ? part_bytes : STRIPS * part_bytes};
+                              .along = strips > 1 ? part_bytes : STRIPS * part_bytes,
+                              .level = p.level};
     ROLLED for (size_t done = 0; done < end; done += slice_bytes, x += p.input_step) {
         const uint8_t *slice = p.weights.data + done;
         const size_t parts = min_size(end - done, slice_bytes) / part_bytes;

@@ -144,7 +144,7 @@ INLINE void multiply_int8_rows(const format *f, cell_decoder *decode,
         vf sums[ROW_TOKENS] = {0};
         ROLLED for (size_t done = 0; done < row_bytes; done += bytes, r.groups += STEP_PARTS) {
             r.from = start + (f->block_length == SLICE ? done : min_size(done, row_bytes - bytes));
-            if (lead) prefetch_bytes((uintptr_t)r.from + lead, bytes);
+            if (lead) prefetch_bytes((uintptr_t)r.from + lead, bytes, p.level);
             r.from = touch_in_order(r.from, bytes);
             UNROLLED for (r.first = 0; r.first < columns / CELL; r.first += LANES, x += p.tokens) {
                 add_step(f, decode, r, x, p.tokens, sums);
