@@ -15,7 +15,7 @@ enum { READERS = 3, PROBES = READERS + ARITHMETICS };
 
 struct read_pattern {
     size_t streams;
-    bool prefetch;
+    enum prefetch prefetch;
 };
 
 /* Set up once, and kept until the process ends. */
@@ -71,9 +71,11 @@ static int fastest_first(const void *a, const void *b) {
 }
 
 static void choose_readers(const struct options *options) {
-    static struct read_pattern patterns[] = {{1, false}, {2, false}, {3, false}, {4, false},
-                                             {6, false}, {8, false}, {1, true},  {2, true},
-                                             {3, true},  {4, true},  {6, true},  {8, true}};
+    static struct read_pattern patterns[] = {
+        {1, NO_PREFETCH},   {2, NO_PREFETCH},   {3, NO_PREFETCH},   {4, NO_PREFETCH},
+        {6, NO_PREFETCH},   {8, NO_PREFETCH},   {1, NEAR_PREFETCH}, {2, NEAR_PREFETCH},
+        {3, NEAR_PREFETCH}, {4, NEAR_PREFETCH}, {6, NEAR_PREFETCH}, {8, NEAR_PREFETCH},
+        {1, FAR_PREFETCH},  {2, FAR_PREFETCH},  {4, FAR_PREFETCH}};
     struct racer readers[COUNT_OF(patterns)];
     for (size_t i = 0; i < COUNT_OF(patterns); i++)
         readers[i] = (struct racer){.run = read_next_slice, .state = &patterns[i]};

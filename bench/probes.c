@@ -22,7 +22,7 @@ enum { VECTOR_BYTES = 16, CHAINS = 24 };
 #else
 enum { VECTOR_BYTES = 16, CHAINS = 12 };
 #endif
-enum { ITERATIONS = 10000, PREFETCH_BYTES = 1024 };
+enum { ITERATIONS = 10000, NEAR_BYTES = 1024, FAR_BYTES = 6144 };
 
 typedef float floats __attribute__((vector_size(VECTOR_BYTES)));
 typedef int32_t ints __attribute__((vector_size(VECTOR_BYTES), may_alias));
@@ -104,15 +104,17 @@ static double multiply_bf16(void) { return multiply_f32(); }
 #endif
 
 /* Unrolled, so that each stream has a load of its own for the hardware's prefetcher to follow. */
-__attribute__((always_inline)) static inline void read_unrolled(const char *memory, size_t bytes,
-                                                                size_t streams, bool prefetch) {
+__attribute__((always_inline)) static inline void
+read_unrolled(const char *memory, size_t bytes, size_t streams, enum prefetch prefetch) {
     size_t length = bytes / streams;
     for (size_t offset = 0; offset < length; offset += CACHE_LINE_BYTES) {
 #pragma GCC unroll 8
         for (size_t stream = 0; stream < streams; stream++) {
             const char *line = memory + stream * length + offset;
-            if (prefetch && offset + PREFETCH_BYTES < length)
-                __builtin_prefetch(line + PREFETCH_BYTES);
+            if (prefetch == NEAR_PREFETCH && offset + NEAR_BYTES < length)
+                __builtin_prefetch(line + NEAR_BYTES);
+            if (prefetch == FAR_PREFETCH && offset + FAR_BYTES < length)
+                __builtin_prefetch(line + FAR_BYTES, 0, 2);
             for (size_t i = 0; i < CACHE_LINE_BYTES / VECTOR_BYTES; i++) {
                 ints loaded = ((const ints *)line)[i];
                 HIDE(loaded);
@@ -121,7 +123,7 @@ __attribute__((always_inline)) static inline void read_unrolled(const char *memo
     }
 }
 
-static void read_streams(const char *memory, size_t bytes, size_t streams, bool prefetch) {
+static void read_streams(const char *memory, size_t bytes, size_t streams, enum prefetch prefetch) {
     switch (streams) {
     case 1: read_unrolled(memory, bytes, 1, prefetch); break;
     case 2: read_unrolled(memory, bytes, 2, prefetch); break;

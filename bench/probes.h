@@ -3,7 +3,6 @@
 #ifndef BENCH_PROBES_H
 #define BENCH_PROBES_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 enum { CACHE_LINE_BYTES = 64 };
@@ -11,10 +10,13 @@ enum { CACHE_LINE_BYTES = 64 };
 /* What the inputs of products are rounded to. */
 enum arithmetic { IN_F32, IN_BF16, IN_INT8, ARITHMETICS };
 
+/* Intel reads fastest with near prefetches into its L1 cache, and AMD with far ones into L2. */
+enum prefetch { NO_PREFETCH, NEAR_PREFETCH, FAR_PREFETCH };
+
 struct probes {
     const char *isa;
     /* Reads `streams` equal runs of whole cache lines side by side. */
-    void (*read)(const char *memory, size_t bytes, size_t streams, bool prefetch);
+    void (*read)(const char *memory, size_t bytes, size_t streams, enum prefetch prefetch);
     /* Each returns the operations that it did; a multiply-add counts as two. */
     double (*multiply[ARITHMETICS])(void);
 };
