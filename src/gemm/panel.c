@@ -48,6 +48,7 @@ static void multiply_slices(product_plan plan, const panel_product *p, slice_pro
 static void multiply_rows(product_plan plan, const panel *p, slice_product whole) {
     whole.rows = swiglu_source_at(p->matrix, p->row, p->column, p->depth);
     whole.row_count = p->rows;
+    whole.across_pages = plan.across_pages;
     whole.lead = plan.lead;
     products_for(p->matrix)->of[plan.kernel](&whole, &NO_PREFETCHES);
 }

@@ -67,7 +67,7 @@ static kernel_id choose_kernel(const panel_product *p, const tuning *row) {
 static size_t height_for(kernel_id kernel, const operand *matrix, const streaming *s) {
     if (kernel != INT8_ONE_TOKEN) return PANEL;
     /* A whole borrowed panel's window would leave the L1 cache before it was packed. */
-    return matrix->packed ? s->strips * STRIP : STRIP;
+    return matrix->packed ? s->side_by_side * STRIP : STRIP;
 }
 
 /* Whether a product has so little arithmetic for each byte that it waits for memory. */
@@ -106,7 +106,7 @@ product_plan swiglu_choose_plan(const panel_product *p, const tuning *row) {
     const size_t height = height_for(kernel, matrix, s);
     const cache_level level = waits_for_memory(p, s) ? INTO_L2 : INTO_L1;
     if (!matrix->packed && swiglu_kernels[kernel].source != FROM_ROWS)
-        return (product_plan){kernel, height, s->window_bytes / height, level};
+        return (product_plan){kernel, height, s->window_bytes / height, level, false};
     const size_t lead = level == INTO_L2 ? l2_lead(kernel, p, s) : l1_lead(kernel, p, row);
-    return (product_plan){kernel, height, lead, level};
+    return (product_plan){kernel, height, lead, level, s->side_by_side > 1};
 }

@@ -36,6 +36,7 @@ typedef struct product_plan {
      * prefetched. */
     size_t lead;
     cache_level level;
+    bool across_pages; /* whether INT8_ROWS prefetches its one stream as four */
 } product_plan;
 
 product_plan swiglu_choose_plan(const panel_product *product, const tuning *row);

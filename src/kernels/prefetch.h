@@ -47,6 +47,17 @@ __attribute__((always_inline)) static inline void prefetch_bytes(uintptr_t addre
         prefetch_line(address + offset, level);
 }
 
+/* The same for one long stream, but four pages at a time: while the address goes through
+ * four pages, each of them is fetched at a quarter of its pace. Intel's own prefetcher runs ahead
+ * in each page by itself, so more lines are on their way. The lead must be over three pages. */
+__attribute__((always_inline)) static inline void prefetch_across_pages(uintptr_t address,
+                                                                        size_t bytes) {
+    const size_t page = 4096, done = address % (4 * page);
+#pragma GCC unroll 4
+    for (size_t i = 0; i < 4; i++)
+        prefetch_bytes(address - done + i * page + done / 4, bytes / 4, INTO_L1);
+}
+
 /* Reads a byte of each line, in order, and gives `from` for the real loads
  * to follow. AMD's own prefetcher follows only a stream whose lines are first asked for in order,
  * which neither a decoder nor the compiler keeps to. Out of order, a Zen 4 reads up to 45% less. */

@@ -62,6 +62,7 @@ typedef struct slice_product {
     size_t tokens;
     size_t lead; /* for a kernel that prefetches by itself: how many bytes ahead, or 0 */
     cache_level level;
+    bool across_pages;
     float *sums;
     size_t sums_stride; /* with int8 inputs PANEL, and the sums are aligned to a cache line */
     bool add;           /* int8 kernels on strips always add */

@@ -36,8 +36,8 @@ typedef enum token_limit {
  * stream. On Skylake-SP, about 5 KB in all keeps memory busy. */
 typedef struct streaming {
     size_t float_lead;           /* in each of four streams */
-    size_t strips;               /* side by side in INT8_ONE_TOKEN: 1 or 4 */
-    size_t strip_lead, row_lead; /* for that, and for INT8_ROWS's one stream */
+    size_t side_by_side;         /* INT8_ONE_TOKEN's strips, and INT8_ROWS's pages: 1 or 4 */
+    size_t strip_lead, row_lead; /* for those two kernels */
     /* Up to so many tokens, a product that waits for memory prefetches only into the L2 cache, and
      * with this lead in place of those above. */
     size_t l2_tokens, l2_lead;
@@ -49,15 +49,15 @@ typedef struct streaming {
 /* Ice Lake and Skylake-SP read a third less without prefetch instructions, and four streams a tenth
  * faster than one. */
 static const streaming intel_streams = {.float_lead = 1024,
-                                        .strips = 4,
+                                        .side_by_side = 4,
                                         .strip_lead = 1536,
-                                        .row_lead = 4096,
+                                        .row_lead = 13 << 10,
                                         .window_bytes = 128 << 10};
 
 /* Zen 4 does best on one stream. Prefetches into its L1 cache leave up to a third of the bandwidth
  * unused. Those into L2 reach all of it, but only from well over a page ahead. */
 static const streaming amd_streams = {.float_lead = 1024,
-                                      .strips = 1,
+                                      .side_by_side = 1,
                                       .row_lead = 3072,
                                       .l2_tokens = 8,
                                       .l2_lead = 6144,
@@ -97,8 +97,8 @@ static const tuning tunings[TUNING_ROWS] = {
     {"AVX2, AMD", {4, 4,    4,   23, 6,    5,    3,   7,  1,  4}, &amd_streams, NULL},
     /* Zen 5 without VNNI for the tiles, and Skylake-SP for the rest. */
     {"AVX-512",   {4, 4,   24,  159, 6,   16,    3,   7,  6,  4}, &intel_streams, NULL},
-    /* Zen 5 for the tiles. The rest follows the row above. */
-    {"VNNI",      {4, 4,   24,  159, 6,   16,  127, 127,  6,  4}, &intel_streams,
+    /* Zen 5 for the tiles, and Ice Lake for the rows. The rest follows the row above. */
+    {"VNNI",      {4, 3,   24,  159, 6,   16,  127, 127,  6,  4}, &intel_streams,
      &tunings[AVX512_AMD_TUNING]},
     /* Zen 5 for the tiles, and Zen 4 for the rest. */
     {"VNNI, AMD", {4, 3,   24,  159, 6,   16,  127, 127,  6,  4}, &amd_streams, NULL},

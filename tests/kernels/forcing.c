@@ -34,7 +34,7 @@ void force_panel(const panel_product *product, panel_scratch *scratch) {
     const operand *matrix = product->weights.matrix;
     const product_plan plan = {(kernel_id)forced.kernel, forced.by_strips ? STRIP : PANEL,
                                forced.prefetches ? 2 * STRIP : 0,
-                               product->tokens % 2 ? INTO_L2 : INTO_L1};
+                               product->tokens % 2 ? INTO_L2 : INTO_L1, product->tokens > 2};
     panel_product step = *product;
     step.weights.rows = min_size(step.weights.rows, plan.height);
     if (!swiglu_kernel_takes(plan.kernel, &step)) {
