@@ -55,11 +55,13 @@ static void read_borrowed_slice(panel_walk *walk, size_t offset, packed_slice *s
     const panel *p = &walk->product->weights;
     const size_t depth = min_size(slice->depth, p->depth - offset);
     if (walk->plan.lead && offset >= walk->window_end) start_window(walk, offset, slice->strips);
-    slice->data = walk->scratch->packed;
+    /* The planes of codes then start at cache lines, and no load or store of one is split. */
+    uint8_t *const strips = walk->scratch->packed + head_bytes(slice->format) % CACHE_LINE;
+    slice->data = strips;
     slice->stride = round_up(strip_bytes(slice->format, depth), CACHE_LINE);
     for (size_t strip = 0; strip < slice->strips; strip++)
         swiglu_pack_slice(p->matrix, p->row + strip * STRIP, p->column + offset, depth,
-                          walk->scratch->packed + strip * slice->stride, &walk->ahead);
+                          strips + strip * slice->stride, &walk->ahead);
 }
 
 const layout swiglu_borrowed_layout = {.read_slice = read_borrowed_slice};

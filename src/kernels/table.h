@@ -69,6 +69,12 @@ typedef struct slice_product {
     void *scratch;      /* as for a slice of f32, and aligned to a cache line */
 } slice_product;
 
+/* Of the scales with which a long packed block starts. They are what is left over from its codes,
+ * which take a multiple of 32 bytes in a row (TQ1_0's take more). */
+static inline size_t head_bytes(const format *f) {
+    return f->block_length == SLICE && !has_codebook(f) ? STRIP * (f->packed_bytes % 32) : 0;
+}
+
 /* The inputs of the slice that holds a column. */
 static inline const void *slice_inputs(const slice_product *p, size_t column) {
     return (const uint8_t *)p->input + column / SLICE * p->input_step;

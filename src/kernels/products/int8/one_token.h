@@ -19,12 +19,6 @@ INLINE size_t unrolled_parts(const format *f) {
     return whole ? f->block_length / PART : f->period;
 }
 
-/* A long block's scales come first, and its parts need them out of order. They are what
- * is left over from its codes, which take a multiple of 32 bytes in a row (TQ1_0's take more). */
-INLINE size_t head_bytes(const format *f) {
-    return f->block_length == SLICE && !has_codebook(f) ? STRIP * (f->packed_bytes % 32) : 0;
-}
-
 /* Only the first vector's loads bring lines from memory, so only they are streamed. */
 INLINE void add_token_part(const format *f, decoder *decode, packed_part at, const uint8_t *x,
                            vf sums[TOKEN_VECTORS]) {
@@ -60,7 +54,7 @@ typedef struct slice_prefetches {
 INLINE void add_slice(const format *f, decoder *decode, packed_part at, size_t parts,
                       const uint8_t *x, slice_prefetches ahead, vf *to) {
     const bool is_one_block = f->block_length == SLICE;
-    at.block = touch_in_order(at.block, head_bytes(f));
+    at.block = touch_in_order(at.block, head_bytes(f)); /* the parts need those out of order */
     vf sums[TOKEN_VECTORS];
     UNROLLED for (size_t v = 0; v < TOKEN_VECTORS; v++) { sums[v] = to[v]; }
     if (is_one_block) parts = SLICE / PART;
