@@ -55,7 +55,7 @@ static void read_borrowed_slice(panel_walk *walk, size_t offset, packed_slice *s
     const panel *p = &walk->product->weights;
     const size_t depth = min_size(slice->depth, p->depth - offset);
     if (walk->plan.lead && offset >= walk->window_end) start_window(walk, offset, slice->strips);
-    /* The planes of codes then start at cache lines, and no load or store of one is split. */
+    /* The first block's codes then start at a cache line, and no load or store of them is split. */
     uint8_t *const strips = walk->scratch->packed + head_bytes(slice->format) % CACHE_LINE;
     slice->data = strips;
     slice->stride = round_up(strip_bytes(slice->format, depth), CACHE_LINE);

@@ -38,8 +38,8 @@ typedef struct streaming {
     size_t float_lead;           /* in each of four streams */
     size_t side_by_side;         /* INT8_ONE_TOKEN's strips, and INT8_ROWS's pages: 1 or 4 */
     size_t strip_lead, row_lead; /* for those two kernels */
-    /* Up to so many tokens, a product that waits for memory prefetches only into the L2 cache, and
-     * with this lead in place of those above. */
+    /* Up to so many tokens, a product that waits for memory prefetches only into the L2 cache. This
+     * lead then replaces those above and ONE_PASS_LIMIT's, unless the plan needs none at all. */
     size_t l2_tokens, l2_lead;
     /* Of borrowed weights, prefetched while the window before is multiplied: enough for DRAM to
      * stream, and two fit a 256 KB L2 cache. */
@@ -51,13 +51,12 @@ typedef struct streaming {
 static const streaming intel_streams = {.float_lead = 1024,
                                         .side_by_side = 4,
                                         .strip_lead = 1536,
-                                        .row_lead = 13 << 10,
+                                        .row_lead = 4096,
                                         .window_bytes = 128 << 10};
 
 /* Zen 4 does best on one stream. Prefetches into its L1 cache leave up to a third of the bandwidth
  * unused. Those into L2 reach all of it, but only from well over a page ahead. */
-static const streaming amd_streams = {.float_lead = 1024,
-                                      .side_by_side = 1,
+static const streaming amd_streams = {.side_by_side = 1,
                                       .row_lead = 3072,
                                       .l2_tokens = 8,
                                       .l2_lead = 6144,

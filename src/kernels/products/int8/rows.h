@@ -134,7 +134,9 @@ INLINE void multiply_int8_rows(const format *f, cell_decoder *decode,
     const size_t columns = max_size(f->block_length, STEP_COLUMNS),
                  bytes = source_bytes(f, columns);
     const size_t row_bytes = source_bytes(f, p.rows.depth);
-    const bool has_gaps = row_bytes != p.rows.stride, across_pages = p.across_pages && !has_gaps;
+    const bool has_gaps = row_bytes != p.rows.stride;
+    /* Four prefetches would be too many for a short turn. */
+    const bool across_pages = p.across_pages && !has_gaps && 2 * bytes >= (size_t)3 * CACHE_LINE;
     const size_t lead = has_gaps ? pieces(p.lead, row_bytes) * p.rows.stride : p.lead;
     ROLLED for (size_t row = 0; row < p.row_count; row++) {
         const uint8_t *start = p.rows.data + row * p.rows.stride;
@@ -144,8 +146,8 @@ INLINE void multiply_int8_rows(const format *f, cell_decoder *decode,
         vf sums[ROW_TOKENS] = {0};
         ROLLED for (size_t done = 0; done < row_bytes; done += bytes, r.groups += STEP_PARTS) {
             r.from = start + (f->block_length == SLICE ? done : min_size(done, row_bytes - bytes));
-            if (across_pages)
-                prefetch_across_pages((uintptr_t)r.from + lead, bytes);
+            if (lead && across_pages)
+                prefetch_across_pages((uintptr_t)r.from, lead, bytes);
             else if (lead)
                 prefetch_bytes((uintptr_t)r.from + lead, bytes, p.level);
             r.from = touch_in_order(r.from, bytes);
