@@ -6,7 +6,7 @@ Each module keeps its class and its name, so generate() works as before, and PEF
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from library import Library, Matrix, check_tensor
@@ -164,17 +164,31 @@ def find_mlps(model: Any) -> tuple[dict[str, Any], str]:
     return mlps, ACTIVATIONS[activation]
 
 
+def refuse_saving(*_: Any, **__: Any) -> NoReturn:
+    raise ValueError("a swapped model no longer has its weights: save only its adapters, with PEFT")
+
+
+def guard_against_saving(model: Any) -> None:
+    """Saving would write empty tensors, perhaps over the model's only copy."""
+    for each in model.modules():
+        if hasattr(each, "save_pretrained"):
+            each.save_pretrained = refuse_saving
+    # PEFT picks its adapters out of the whole state.
+    model.register_state_dict_pre_hook(lambda m, *_: hasattr(m, "peft_config") or refuse_saving())
+
+
 @torch.no_grad()  # type: ignore[untyped-decorator]
 def swap(
     model: Any, library: Library, fast: bool = False, read: Callable[[str], Matrix] | None = None
 ) -> None:
     """`fast` rounds activations. `read` gives a weight by its name, in place of the model's own.
 
-    PyTorch's copies of the weights are dropped, so the model can no longer be saved or merged.
+    PyTorch's copies of the weights are dropped, so saving the whole model is refused.
     After a refusal, it still gives the right answers.
     """
     mlps, activation = find_mlps(model)
     read = read or (lambda name: library.matrix(name, model.get_parameter(name)))
+    guard_against_saving(model)
     modules = {name: m for name, m in model.named_modules() if type(m) in SWAPPED}
     for name, module in modules.items():
         if type(module) is nn.Linear:

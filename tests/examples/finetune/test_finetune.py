@@ -194,6 +194,17 @@ def test_unknown_mlps_are_refused_and_the_model_still_runs(fast, library):
         assert logit_error(model, reference) < F32
 
 
+def test_saving_a_swapped_model_is_refused_and_its_files_stay(library, tmp_path):
+    model = tiny_model("llama")
+    model.save_pretrained(tmp_path)
+    files = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    swap(model, library)
+    for save in model.save_pretrained, model.model.save_pretrained, lambda _: model.state_dict():
+        with pytest.raises(ValueError, match="no longer has its weights"):
+            save(tmp_path)
+    assert files == {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+
 def test_another_version_is_refused(library_path, tmp_path):
     header = tmp_path / "swiglu.h"
     header.write_text(HEADER.read_text().replace('SWIGLU_VERSION "', 'SWIGLU_VERSION "1'))
