@@ -17,7 +17,7 @@ enum {
 };
 
 typedef struct x86_report {
-    uint32_t leaf0_ebx, leaf1_ecx, leaf7_ebx, leaf7_ecx, leaf7_1_eax;
+    uint32_t leaf0_ebx, leaf1_eax, leaf1_ecx, leaf7_ebx, leaf7_ecx, leaf7_1_eax;
     uint32_t xcr0; /* the registers that the OS saves */
 } x86_report;
 
@@ -52,6 +52,13 @@ static inline unsigned x86_features(x86_report cpu) {
     /* AMD's bf16 instruction has twice the throughput of its FMAs, and Intel's has half. */
     if (cpu.leaf7_1_eax & X86_AVX512_BF16 && cpu.leaf0_ebx == X86_AMD) features |= CPU_FAST_BF16;
     return features;
+}
+
+/* Zen 3 and Zen 4 share the family 0x19, and only ranges of 16 models tell them apart. */
+static inline bool is_zen_4(x86_report cpu) {
+    const uint32_t family = (cpu.leaf1_eax >> 8 & 0xF) + (cpu.leaf1_eax >> 20 & 0xFF);
+    const uint32_t models = cpu.leaf1_eax >> 16 & 0xF;
+    return cpu.leaf0_ebx == X86_AMD && family == 0x19 && (models == 1 || models >= 6);
 }
 
 #endif

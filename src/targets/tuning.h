@@ -46,61 +46,80 @@ typedef struct streaming {
     size_t window_bytes;
 } streaming;
 
-/* Ice Lake and Skylake-SP read a third less without prefetch instructions, and four streams a tenth
- * faster than one. */
-static const streaming intel_streams = {.float_lead = 1024,
-                                        .side_by_side = 4,
-                                        .strip_lead = 1536,
-                                        .row_lead = 4096,
-                                        .window_bytes = 128 << 10};
+/* Ice Lake, Skylake-SP and Zen 3 read a third less without prefetch instructions, and four streams
+ * faster than one. No CPU has lost as much by this as others lose by Zen 4's way, so it is also for
+ * those that were never timed. */
+static const streaming four_streams = {.float_lead = 1024,
+                                       .side_by_side = 4,
+                                       .strip_lead = 1536,
+                                       .row_lead = 4096,
+                                       .window_bytes = 128 << 10};
 
 /* Zen 4 does best on one stream. Prefetches into its L1 cache leave up to a third of the bandwidth
  * unused. Those into L2 reach all of it, but only from well over a page ahead. */
-static const streaming amd_streams = {.side_by_side = 1,
-                                      .row_lead = 3072,
-                                      .l2_tokens = 8,
-                                      .l2_lead = 6144,
-                                      .window_bytes = 128 << 10};
+static const streaming one_stream = {.side_by_side = 1,
+                                     .row_lead = 3072,
+                                     .l2_tokens = 8,
+                                     .l2_lead = 6144,
+                                     .window_bytes = 128 << 10};
 
 typedef struct tuning {
     const char *name;
     size_t most_tokens[TOKEN_LIMITS];
     const streaming *streams;
-    const struct tuning *on_amd; /* the row that AMD's CPUs take instead, if any */
+    const struct tuning *on_zen_4; /* the row that those CPUs take instead, if any */
 } tuning;
 
 enum {
     PORTABLE_TUNING,
     NEON_TUNING,
     AVX2_TUNING,
-    AVX2_AMD_TUNING,
+    AVX2_ZEN_4_TUNING,
     AVX512_TUNING,
     AVX512_VNNI_TUNING,
-    AVX512_AMD_TUNING,
+    AVX512_ZEN_4_TUNING,
     TUNING_ROWS
 };
 
-/* The limits are in the order above. Each comment says where its row was measured. */
+/* Each comment says where its limits were measured. */
 /* clang-format off */
+
+/* Zen 3 for the tiles, and Skylake-SP for the rows and the tall items. */
+#define AVX2_LIMITS                                                                                \
+    {[ROW_LIMIT] = 4, [SMALL_ROW_LIMIT] = 4, [COMPRESSED_LIMIT] = 4, [FLOAT_16_LIMIT] = 23,        \
+     [FLOAT_8_LIMIT] = 6, [DECODED_LIMIT] = 5, [HELD_LIMIT] = 3, [HELD_WIDE_LIMIT] = 7,            \
+     [ONE_PASS_LIMIT] = 1, [TALL_LIMIT] = 4}
+
+/* Zen 5 for the tiles, Ice Lake for the rows, and Skylake-SP for the tall items. */
+#define VNNI_LIMITS                                                                                \
+    {[ROW_LIMIT] = 4, [SMALL_ROW_LIMIT] = 3, [COMPRESSED_LIMIT] = 24, [FLOAT_16_LIMIT] = 159,      \
+     [FLOAT_8_LIMIT] = 6, [DECODED_LIMIT] = 16, [HELD_LIMIT] = 127, [HELD_WIDE_LIMIT] = 127,       \
+     [ONE_PASS_LIMIT] = 6, [TALL_LIMIT] = 4}
+
 static const tuning tunings[TUNING_ROWS] = {
-    /*             rows  compr. f16 f8 decoded   held  pass tall
-     *               small                          wide           */
     /* x86-64 without vectors; WebAssembly takes it unmeasured. */
-    {"portable",  {4, 4,    0,    6, 6,    5,    3,   7,  0,  4}, &intel_streams, NULL},
+    [PORTABLE_TUNING] = {.name = "portable", .streams = &four_streams, .most_tokens =
+        {[ROW_LIMIT] = 4, [SMALL_ROW_LIMIT] = 4, [COMPRESSED_LIMIT] = 0, [FLOAT_16_LIMIT] = 6,
+         [FLOAT_8_LIMIT] = 6, [DECODED_LIMIT] = 5, [HELD_LIMIT] = 3, [HELD_WIDE_LIMIT] = 7,
+         [ONE_PASS_LIMIT] = 0, [TALL_LIMIT] = 4}},
     /* Not measured: these follow AVX-512 where registers decide, and AVX2 where lanes do. */
-    {"NEON",      {4, 4,   24,   23, 6,   16,    3,   7,  1,  4}, &intel_streams, NULL},
-    /* Zen 3 for the tiles, and Skylake-SP for the rows and the tall items. */
-    {"AVX2",      {4, 4,    4,   23, 6,    5,    3,   7,  1,  4}, &intel_streams,
-     &tunings[AVX2_AMD_TUNING]},
-    /* Zen 3 for the tiles, and Zen 4 without AVX-512 for the rest. */
-    {"AVX2, AMD", {4, 4,    4,   23, 6,    5,    3,   7,  1,  4}, &amd_streams, NULL},
+    [NEON_TUNING] = {.name = "NEON", .streams = &four_streams, .most_tokens =
+        {[ROW_LIMIT] = 4, [SMALL_ROW_LIMIT] = 4, [COMPRESSED_LIMIT] = 24, [FLOAT_16_LIMIT] = 23,
+         [FLOAT_8_LIMIT] = 6, [DECODED_LIMIT] = 16, [HELD_LIMIT] = 3, [HELD_WIDE_LIMIT] = 7,
+         [ONE_PASS_LIMIT] = 1, [TALL_LIMIT] = 4}},
+    [AVX2_TUNING] = {.name = "AVX2", .streams = &four_streams, .most_tokens = AVX2_LIMITS,
+                     .on_zen_4 = &tunings[AVX2_ZEN_4_TUNING]},
+    [AVX2_ZEN_4_TUNING] = {.name = "AVX2, Zen 4", .streams = &one_stream,
+                           .most_tokens = AVX2_LIMITS},
     /* Zen 5 without VNNI for the tiles, and Skylake-SP for the rest. */
-    {"AVX-512",   {4, 4,   24,  159, 6,   16,    3,   7,  6,  4}, &intel_streams, NULL},
-    /* Zen 5 for the tiles, and Ice Lake for the rows. The rest follows the row above. */
-    {"VNNI",      {4, 3,   24,  159, 6,   16,  127, 127,  6,  4}, &intel_streams,
-     &tunings[AVX512_AMD_TUNING]},
-    /* Zen 5 for the tiles, and Zen 4 for the rest. */
-    {"VNNI, AMD", {4, 3,   24,  159, 6,   16,  127, 127,  6,  4}, &amd_streams, NULL},
+    [AVX512_TUNING] = {.name = "AVX-512", .streams = &four_streams, .most_tokens =
+        {[ROW_LIMIT] = 4, [SMALL_ROW_LIMIT] = 4, [COMPRESSED_LIMIT] = 24, [FLOAT_16_LIMIT] = 159,
+         [FLOAT_8_LIMIT] = 6, [DECODED_LIMIT] = 16, [HELD_LIMIT] = 3, [HELD_WIDE_LIMIT] = 7,
+         [ONE_PASS_LIMIT] = 6, [TALL_LIMIT] = 4}},
+    [AVX512_VNNI_TUNING] = {.name = "VNNI", .streams = &four_streams, .most_tokens = VNNI_LIMITS,
+                            .on_zen_4 = &tunings[AVX512_ZEN_4_TUNING]},
+    [AVX512_ZEN_4_TUNING] = {.name = "VNNI, Zen 4", .streams = &one_stream,
+                             .most_tokens = VNNI_LIMITS},
 };
 /* clang-format on */
 

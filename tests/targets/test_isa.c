@@ -121,9 +121,26 @@ TEST(the_bf16_instruction_is_used_on_amd_only) {
     assert_false(x86_features(cpu) & CPU_FAST_BF16);
 }
 
+/* Each number is a real CPU's signature. */
+TEST(only_zen_4_streams_in_its_way) {
+    const uint32_t genoa = 0xA10F11, raphael = 0xA60F12, phoenix = 0xA70F41, bergamo = 0xAA0F02;
+    const uint32_t rome = 0x830F10, milan = 0xA00F11, vermeer = 0xA20F10, cezanne = 0xA50F00;
+    const uint32_t turin = 0xB00F21, dense_turin = 0xB10F10;
+    const uint32_t zen_4[] = {genoa, raphael, phoenix, bergamo};
+    const uint32_t others[] = {rome, milan, vermeer, cezanne, turin, dense_turin};
+    x86_report cpu = {.leaf1_eax = genoa};
+    assert_false(is_zen_4(cpu));
+    memcpy(&cpu.leaf0_ebx, "AuthenticAMD", sizeof cpu.leaf0_ebx);
+    for (size_t i = 0; i < COUNT(zen_4) + COUNT(others); i++) {
+        cpu.leaf1_eax = i < COUNT(zen_4) ? zen_4[i] : others[i - COUNT(zen_4)];
+        assert_int_equal(is_zen_4(cpu), i < COUNT(zen_4));
+    }
+}
+
 int main(void) {
     return RUN_TESTS(CASE(the_best_level_is_chosen_and_can_only_be_lowered),
                      CASE(registers_that_the_os_does_not_save_are_not_used),
                      CASE(each_extension_is_needed), CASE(vbmi_is_a_feature_of_its_own),
-                     CASE(the_bf16_instruction_is_used_on_amd_only));
+                     CASE(the_bf16_instruction_is_used_on_amd_only),
+                     CASE(only_zen_4_streams_in_its_way));
 }
