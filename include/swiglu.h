@@ -122,7 +122,7 @@ typedef enum swiglu_form {
     SWIGLU_GATED = 0,      /* y = down(act(gate x) * (up x)) */
     SWIGLU_PLAIN = 1,      /* y = down(act(up x)); there is no gate */
     SWIGLU_GATED_UNIT = 2, /* y = act(gate x) * (up x); there is no down, and y is d_hidden wide */
-    SWIGLU_PROJECTION = 3  /* y = up x, d_hidden wide: a trainer's other matrices. Level 2 only */
+    SWIGLU_PROJECTION = 3  /* y = up x, d_hidden wide: a model's other matrices */
 } swiglu_form;
 
 /* Who multiplies matrices at level 2. Level 3 uses our kernels, and refuses SWIGLU_GEMM_BLAS.
@@ -429,9 +429,10 @@ typedef struct swiglu_matrix {
     /* Multiplies the whole matrix, and not its bias. It is finite, and 0 stands for 1. */
     float scale;
 
-    /* In place of all the fields above: the matrix of a packed linear layer, with its scale and
-     * bias. Nothing is copied, so that layer must outlive this one. Pack each matrix this way as
-     * you load it, and make layers of them afterwards. */
+    /* In place of the fields above: the matrix of a packed linear layer, with its scale and bias.
+     * If it lacks one of those two, you may set that here. The matrix is not copied, so that layer
+     * must outlive this one. Pack each matrix this way as you load it, and make layers of them
+     * afterwards. */
     const swiglu_linear *packed;
 } swiglu_matrix;
 
@@ -547,8 +548,8 @@ swiglu_status swiglu_layer_shard(const swiglu_config *config, const swiglu_layer
 
 /* A shared expert is one more layer, which every token chooses. */
 typedef struct swiglu_experts {
-    /* [count], of one d_model, each with a down projection. Those that nobody chose may be null,
-     * but not all */
+    /* [count], of one d_model. Each has a down projection, or else all are projections of one
+     * d_hidden. Those that nobody chose may be null, but not all */
     swiglu_layer *const *layers;
     size_t count;
     size_t per_token;      /* at most 256 */

@@ -39,6 +39,16 @@ static swiglu_status check_group_scales(array_list *list, matrix_names names, si
         list, floats(names.scales, view->scales, rows, columns / group, view->scales_stride, READ));
 }
 
+swiglu_status swiglu_check_bias(array_list *list, matrix_names names, size_t rows,
+                                swiglu_matrix *view) {
+    if (view->bias_stride && !view->bias)
+        return BAD_ARGUMENT("%s_stride is %zu, but the bias is null", names.bias,
+                            view->bias_stride);
+    view->bias_stride = view->bias ? or_default(view->bias_stride, 1) : 0;
+    return swiglu_check_array(list,
+                              floats(names.bias, view->bias, rows, 1, view->bias_stride, OPTIONAL));
+}
+
 swiglu_status swiglu_check_matrix(array_list *list, matrix_names names, const swiglu_matrix *given,
                                   size_t rows, size_t columns, swiglu_matrix *out) {
     swiglu_matrix view = *given;
@@ -51,11 +61,7 @@ swiglu_status swiglu_check_matrix(array_list *list, matrix_names names, const sw
     view.row_stride_bytes = or_default(view.row_stride_bytes, row_bytes);
     TRY(swiglu_check_array(list, (array){names.matrix, view.data, view.transposed ? columns : rows,
                                          row_bytes, view.row_stride_bytes, 1, READ}));
-    if (view.bias_stride && !view.bias)
-        return BAD_ARGUMENT("%s_stride is %zu, but the bias is null", names.bias, view.bias_stride);
-    view.bias_stride = view.bias ? or_default(view.bias_stride, 1) : 0;
-    TRY(swiglu_check_array(list,
-                           floats(names.bias, view.bias, rows, 1, view.bias_stride, OPTIONAL)));
+    TRY(swiglu_check_bias(list, names, rows, &view));
     TRY(check_group_scales(list, names, rows, columns, &view));
     *out = view;
     return SWIGLU_OK;

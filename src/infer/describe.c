@@ -2,38 +2,55 @@
 #include "infer/layer.h"
 
 static matrix_names names_in_layer(const swiglu_layer *layer, role which) {
-    if (!has_matrix(layer, UP)) return MATRIX_NAMES("weight");
+    if (!has_matrix(layer, UP))
+        return layer->is_projection ? MATRIX_NAMES("up") : MATRIX_NAMES("weight");
     return which == GATE ? MATRIX_NAMES("gate")
            : which == UP ? MATRIX_NAMES("up")
                          : MATRIX_NAMES("down");
 }
 
-/* The name of a field other than `packed` that is set, or null. */
-static const char *first_set_field(const swiglu_matrix *m) {
+/* The name of a field that is set and that says where the weights are, or null. */
+static const char *first_weights_field(const swiglu_matrix *m) {
     if (m->data) return "data";
     if (m->type) return "type";
     if (m->row_stride_bytes) return "row_stride_bytes";
-    if (m->bias) return "bias";
-    if (m->bias_stride) return "bias_stride";
     if (m->scales) return "scales";
     if (m->scales_stride) return "scales_stride";
     if (m->group_size) return "group_size";
-    if (m->transposed) return "transposed";
-    return is_set(m->scale) ? "scale" : NULL;
+    return m->transposed ? "transposed" : NULL;
+}
+
+static bool is_any_field_set(const swiglu_matrix *m) {
+    return m->packed || first_weights_field(m) || m->bias || m->bias_stride || is_set(m->scale);
 }
 
 static swiglu_status check_lender(const swiglu_layer *layer, role which, array_list *arrays) {
-    static const char *const names[ROLES] = {"gate.packed", "up.packed", "down.packed"};
+    const matrix_names names = names_in_layer(layer, which);
     const memory_span *lender = &layer->lenders[which];
-    return swiglu_check_array(arrays,
-                              raw_bytes(has_matrix(layer, UP) ? names[which] : "weight.packed",
-                                        lender->start, lender->bytes, READ));
+    swiglu_matrix view = layer->matrices[which].view;
+    TRY(swiglu_check_array(arrays, raw_bytes(names.packed, lender->start, lender->bytes, READ)));
+    return swiglu_check_bias(arrays, names, layer->matrices[which].rows, &view);
+}
+
+/* A packed matrix that lacks a bias or a scale may be given one. */
+static swiglu_status add_bias_and_scale(const swiglu_matrix *given, const char *name,
+                                        swiglu_matrix *view) {
+    if (given->bias || given->bias_stride) {
+        if (view->bias) return BAD_ARGUMENT("%s.bias is set, but %s.packed has one", name, name);
+        view->bias = given->bias;
+        view->bias_stride = or_default(given->bias_stride, 1);
+    }
+    if (!is_set(given->scale)) return SWIGLU_OK;
+    if (is_set(view->scale))
+        return BAD_ARGUMENT("%s.scale is set, but %s.packed has one", name, name);
+    view->scale = given->scale;
+    return SWIGLU_OK;
 }
 
 static swiglu_status describe_packed(const swiglu_matrix *given, role which, array_list *arrays,
                                      swiglu_layer *layer) {
     const char *name = names_in_layer(layer, which).matrix;
-    const char *field = first_set_field(given);
+    const char *field = first_weights_field(given);
     if (field)
         return BAD_ARGUMENT("%s.%s is set, but means nothing beside %s.packed", name, field, name);
     const swiglu_layer *source = &given->packed->layer;
@@ -45,6 +62,7 @@ static swiglu_status describe_packed(const swiglu_matrix *given, role which, arr
         return BAD_ARGUMENT("%s.packed has d_in %zu and d_out %zu, but %zu and %zu are needed",
                             name, packed->depth, packed->rows, matrix->depth, matrix->rows);
     *matrix = *packed;
+    TRY(add_bias_and_scale(given, name, &matrix->view));
     layer->lenders[which] = source->lenders[DOWN].start ? source->lenders[DOWN]
                                                         : (memory_span){source, source->home.used};
     return check_lender(layer, which, arrays);
@@ -52,8 +70,6 @@ static swiglu_status describe_packed(const swiglu_matrix *given, role which, arr
 
 static swiglu_status describe_view(const swiglu_matrix *given, bool packs, matrix_names names,
                                    array_list *arrays, operand *matrix) {
-    if (!isfinite(given->scale))
-        return BAD_ARGUMENT("%s.scale is %g", names.matrix, (double)given->scale);
     swiglu_matrix view;
     TRY(swiglu_check_matrix(arrays, names, given, matrix->rows, matrix->depth, &view));
     if (view.transposed && !packs)
@@ -92,10 +108,11 @@ static swiglu_status describe_parts(const swiglu_layer_desc *desc, const char *f
         operand *matrix = &layer->matrices[which];
         const matrix_names names = names_in_layer(layer, which);
         if (!has_matrix(layer, which)) {
-            TRY(check_unset(given[which]->packed || first_set_field(given[which]), names.matrix,
-                            form));
+            TRY(check_unset(is_any_field_set(given[which]), names.matrix, form));
             continue;
         }
+        if (!isfinite(given[which]->scale))
+            return BAD_ARGUMENT("%s.scale is %g", names.matrix, (double)given[which]->scale);
         TRY(given[which]->packed
                 ? describe_packed(given[which], which, arrays, layer)
                 : describe_view(given[which], wants_packing(desc), names, arrays, matrix));
@@ -110,15 +127,31 @@ static swiglu_status describe_parts(const swiglu_layer_desc *desc, const char *f
     return describe_norm(desc, arrays, layer);
 }
 
+static swiglu_layer lone_matrix(size_t d_in, size_t d_out) {
+    return (swiglu_layer){
+        .matrices[DOWN] = {.rows = d_out, .depth = d_in}, .d_in = d_in, .d_out = d_out};
+}
+
+/* It is a linear layer in all but its type. */
+static swiglu_status describe_projection(const shape *s, swiglu_layer_desc desc, array_list *arrays,
+                                         swiglu_layer *layer) {
+    TRY(check_unset(is_any_field_set(&desc.gate), "gate", s->name));
+    TRY(check_unset(is_any_field_set(&desc.down), "down", s->name));
+    desc.down = desc.up;
+    desc.up = (swiglu_matrix){0};
+    *layer = lone_matrix(s->d_model, s->d_hidden);
+    layer->is_projection = true;
+    return describe_parts(&desc, s->name, arrays, layer);
+}
+
 swiglu_status swiglu_describe_layer(const swiglu_config *config, const swiglu_layer_desc *desc,
                                     array_list *arrays, swiglu_layer *layer) {
     shape s;
     TRY(swiglu_check_config(config, &s));
     TRY(check_unset(config->gemm == SWIGLU_GEMM_BLAS, "gemm = SWIGLU_GEMM_BLAS",
                     "an inference layer"));
-    if (config->form == SWIGLU_PROJECTION)
-        return BAD_ARGUMENT("form is SWIGLU_PROJECTION: for inference, use swiglu_linear_create");
     REQUIRE(desc, "desc");
+    if (config->form == SWIGLU_PROJECTION) return describe_projection(&s, *desc, arrays, layer);
     *layer = (swiglu_layer){
         .matrices = {[GATE] = {.rows = s.has_gate ? s.d_hidden : 0, .depth = s.d_model},
                      [UP] = {.rows = s.d_hidden, .depth = s.d_model},
@@ -146,9 +179,7 @@ swiglu_status swiglu_describe_linear(const swiglu_linear_desc *given, swiglu_lay
                                 .parallel_for = given->parallel_for,
                                 .pool = given->pool,
                                 .fast = given->fast};
-    *layer = (swiglu_layer){.matrices[DOWN] = {.rows = given->d_out, .depth = given->d_in},
-                            .d_in = given->d_in,
-                            .d_out = given->d_out};
+    *layer = lone_matrix(given->d_in, given->d_out);
     return describe_parts(desc, "a linear layer", arrays, layer);
 }
 

@@ -35,6 +35,12 @@ static swiglu_status check_expert(const swiglu_experts *experts, size_t index, s
     if (layer->d_in != experts->layers[model]->d_in)
         return BAD_ARGUMENT("experts.layers[%zu] has d_model %zu, but layers[%zu] has %zu", index,
                             layer->d_in, model, experts->layers[model]->d_in);
+    if (layer->is_projection != experts->layers[model]->is_projection)
+        return BAD_ARGUMENT("only one of experts.layers[%zu] and [%zu] is a projection", index,
+                            model);
+    if (layer->d_out != experts->layers[model]->d_out)
+        return BAD_ARGUMENT("experts.layers[%zu] has d_hidden %zu, but layers[%zu] has %zu", index,
+                            layer->d_out, model, experts->layers[model]->d_out);
     /* Rounded up to whole cache lines, one token's inputs bound each token's of many. */
     arena counted = {0};
     swiglu_take_inputs(&counted, &(layer_job){.layer = layer}, 1, 1);

@@ -14,10 +14,14 @@ static swiglu_layer *settle_layer(swiglu_layer layer, bool pack, const team *wor
     swiglu_layer *settled = take(home, sizeof layer);
     for (role which = GATE; pack && which < ROLES; which++) {
         operand *matrix = &layer.matrices[which];
-        if (!has_matrix(&layer, which) || matrix->packed) continue;
-        /* A compressed matrix takes less than was counted, and leaves the arena's end untouched. */
-        uint8_t *strips = next_in_arena(home);
-        take(home, strips ? swiglu_pack_operand(matrix, strips, workers) : packed_bytes(matrix));
+        const memory_span lender = layer.lenders[which];
+        if (has_matrix(&layer, which) && !matrix->packed) {
+            /* A compressed matrix takes less than was counted, and leaves the end untouched. */
+            uint8_t *strips = next_in_arena(home);
+            take(home,
+                 strips ? swiglu_pack_operand(matrix, strips, workers) : packed_bytes(matrix));
+        }
+        if ((uintptr_t)matrix->view.bias - (uintptr_t)lender.start < lender.bytes) continue;
         keep_floats(home, &matrix->view.bias, matrix->rows, matrix->view.bias_stride);
         matrix->view.bias_stride = matrix->view.bias ? 1 : 0;
     }

@@ -18,6 +18,7 @@ struct swiglu_layer {
     operand matrices[ROLES];
     memory_span lenders[ROLES]; /* the linear layer that holds a matrix, if another does */
     size_t d_in, d_out;
+    bool is_projection; /* a linear layer whose matrix the caller knows as `up` */
     activation act;
     swiglu_norm norm; /* the weight is null for none */
     arena home;

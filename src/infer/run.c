@@ -55,7 +55,7 @@ static swiglu_status run_one_layer(const swiglu_layer *layer, const swiglu_batch
     TRY(swiglu_open_arena(&workspace, batch->workspace, bytes, "the workspace"));
     for (; t.first < batch->tokens; t.first += t.tokens) {
         swiglu_run_dense_tile(batch, workspace, &t);
-        gather_importance(&t, UP, importance.input);
+        gather_importance(&t, layer->is_projection ? DOWN : UP, importance.input);
         gather_importance(&t, DOWN, importance.hidden);
     }
     swiglu_close_arena(&workspace);
@@ -76,6 +76,8 @@ swiglu_status swiglu_layer_calibrate(const swiglu_layer *layer, const swiglu_bat
                 "calibration needs a layer without fast, int8_activations or bf16_activations");
     TRY(check_unset(importance->hidden && !has_matrix(layer, DOWN), "importance.hidden",
                     "a gated unit"));
+    TRY(check_unset(importance->hidden && layer->is_projection, "importance.hidden",
+                    "a projection"));
     return run_one_layer(layer, batch, *importance);
 }
 

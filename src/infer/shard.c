@@ -27,8 +27,9 @@ swiglu_status swiglu_layer_shard(const swiglu_config *config, const swiglu_layer
     array_list arrays;
     TRY(swiglu_describe_layer(config, desc, &arrays, &layer));
     REQUIRE(shard, "shard");
-    if (!has_matrix(&layer, DOWN))
-        return BAD_ARGUMENT("a gated unit cannot be split: it has no down projection to add up");
+    if (!has_matrix(&layer, DOWN) || layer.is_projection)
+        return BAD_ARGUMENT("%s cannot be split: it has no down projection to add up",
+                            layer.is_projection ? "a projection" : "a gated unit");
     for (role which = GATE; which < ROLES; which++)
         if (layer.matrices[which].packed)
             return BAD_ARGUMENT("%s.packed cannot be split: shard the views, then pack each share",

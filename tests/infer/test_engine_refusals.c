@@ -51,19 +51,30 @@ TEST(scales_and_packed_matrices) {
     const swiglu_linear *narrow = new_linear(32, true, false);
     REFUSED(p.desc.up.scale = NAN, ARGUMENT, "up scale nan");
     REFUSED(p.desc.down.scale = -INFINITY, ARGUMENT, "down scale -inf");
+    swiglu_linear *whole = create_linear(
+        &(swiglu_linear_desc){.d_in = D,
+                              .d_out = valid.config.d_hidden,
+                              .pack = true,
+                              .weight = {.data = random_floats(D * valid.config.d_hidden, 1),
+                                         .bias = random_floats(valid.config.d_hidden, 1),
+                                         .scale = 3}});
     REFUSED(p.desc.gate.packed = p.linears[0], ARGUMENT, "gate.packed borrows pack");
     REFUSED(p.desc.gate.packed = narrow, ARGUMENT, "gate.packed 32 64");
     REFUSED(p.config.d_hidden = 32, ARGUMENT, "gate.packed 96 32");
     REFUSED(p.desc.gate.data = p.batch.x, ARGUMENT, "gate.data gate.packed");
     REFUSED(p.desc.gate.type = SWIGLU_F16, ARGUMENT, "gate.type");
     REFUSED(p.desc.gate.row_stride_bytes = 256, ARGUMENT, "gate.row_stride_bytes");
-    REFUSED(p.desc.gate.bias = p.batch.x, ARGUMENT, "gate.bias");
+    REFUSED(p.desc.gate = ((swiglu_matrix){.packed = whole, .bias = p.batch.x}), ARGUMENT,
+            "gate.bias gate.packed has");
+    REFUSED(p.desc.gate = ((swiglu_matrix){.packed = whole, .scale = 2}), ARGUMENT,
+            "gate.scale gate.packed has");
     REFUSED(p.desc.gate.bias_stride = 1, ARGUMENT, "gate.bias_stride");
     REFUSED(p.desc.gate.scales = p.batch.x, ARGUMENT, "gate.scales");
     REFUSED(p.desc.gate.scales_stride = 1, ARGUMENT, "gate.scales_stride");
     REFUSED(p.desc.gate.group_size = 32, ARGUMENT, "gate.group_size");
     REFUSED(p.desc.gate.transposed = true, ARGUMENT, "gate.transposed");
-    REFUSED(p.desc.gate.scale = 2, ARGUMENT, "gate.scale");
+    REFUSED(p.desc.gate.scale = NAN, ARGUMENT, "gate.scale nan");
+    REFUSED(p.config.form = SWIGLU_PROJECTION, ARGUMENT, "gate projection");
     REFUSED(p.config.form = SWIGLU_PLAIN, ARGUMENT, "gate plain");
     REFUSED((p.config.form = SWIGLU_PLAIN, p.desc.gate = (swiglu_matrix){.scale = 2}), ARGUMENT,
             "gate plain");
@@ -71,6 +82,7 @@ TEST(scales_and_packed_matrices) {
     REFUSED(p.desc.memory = (char *)p.linears[1] + 4096, OVERLAP, "memory gate.packed");
     assert_refused(swiglu_layer_shard(&valid.config, &valid.desc, 0, 2, valid.result),
                    SWIGLU_ERROR_ARGUMENT, "gate.packed split");
+    swiglu_linear_destroy(whole);
 }
 
 static swiglu_status linears_run(const problem *p) {

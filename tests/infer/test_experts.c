@@ -23,13 +23,14 @@ static void destroy_mixture(const mixture *m) {
 }
 
 static table mixed_reference(const mixture *m, const swiglu_experts *routing, table x) {
-    const table sum = new_table(x.rows, x.columns);
+    const size_t width = output_width(m->configs);
+    const table sum = new_table(x.rows, width);
     for (size_t e = 0; e < m->count; e++) {
         const table y = layer_reference(&m->configs[e], &m->descs[e], x).y;
         for (size_t slot = 0; slot < x.rows * routing->per_token; slot++) {
             if ((size_t)routing->chosen[slot] != e) continue;
-            const size_t first = slot / routing->per_token * x.columns;
-            for (size_t i = first; i < first + x.columns; i++)
+            const size_t first = slot / routing->per_token * width;
+            for (size_t i = first; i < first + width; i++)
                 sum.at[i] = plus(sum.at[i], multiply(y.at[i], exactly(routing->weights[slot])));
         }
     }
@@ -38,7 +39,7 @@ static table mixed_reference(const mixture *m, const swiglu_experts *routing, ta
 
 static void check_routing(const mixture *m, const swiglu_experts *routing, batch_case c) {
     const size_t d = m->configs[0].d_model;
-    swiglu_batch batch = random_batch(&c, d, d);
+    swiglu_batch batch = random_batch(&c, d, output_width(m->configs));
     const table x = table_of(batch.x, c.tokens, d, batch.x_stride);
     const table expected = expected_output(&batch, mixed_reference(m, routing, x));
     if (c.workspace) {
@@ -90,6 +91,32 @@ TEST(experts_may_differ_in_all_but_d_model) {
     }
     check_mixture(&m, 3, (batch_case){.tokens = 1, .workspace = true}); /* most get no token */
     check_mixture(&m, 4, (batch_case){.tokens = 19, .workspace = true, .threads = POOL_OF_FOUR});
+    destroy_mixture(&m);
+}
+
+TEST(experts_may_be_projections_of_one_width) {
+    mixture m = {0};
+    for (size_t mode = 0; mode < 4; mode++) {
+        layer_case c = uniform_layer(SWIGLU_Q8_0, D, 96, mode_number(mode));
+        c.config.form = SWIGLU_PROJECTION;
+        c.style.bias = true;
+        add_experts(&m, 1, &c);
+    }
+    check_mixture(&m, 1, (batch_case){.tokens = 1});
+    check_mixture(&m, 3, (batch_case){.tokens = 70, .workspace = true, .threads = POOL_OF_FOUR});
+    assert_refused(swiglu_layer_shard(m.configs, m.descs, 0, 2, &(swiglu_shard){0}),
+                   SWIGLU_ERROR_ARGUMENT, "projection split");
+
+    layer_case other = uniform_layer(SWIGLU_Q8_0, D, 32, mode_number(0));
+    add_experts(&m, 1, &other);
+    other.config.form = SWIGLU_PROJECTION;
+    add_experts(&m, 1, &other);
+    for (size_t i = 0; i < 2; i++) {
+        const swiglu_experts mixed = {
+            .layers = (swiglu_layer *[]){m.layers[0], m.layers[4 + i]}, .count = 2, .per_token = 1};
+        assert_refused(swiglu_experts_workspace_bytes(&mixed, &(swiglu_batch){0}, &(size_t){0}),
+                       SWIGLU_ERROR_ARGUMENT, i ? "d_hidden 32 96" : "only projection");
+    }
     destroy_mixture(&m);
 }
 
@@ -181,6 +208,7 @@ TEST(bits_are_the_same_however_finely_rounds_are_cut) {
 int main(void) {
     return RUN_TESTS(CASE(every_mode_with_every_batch_option),
                      CASE(experts_may_differ_in_all_but_d_model),
+                     CASE(experts_may_be_projections_of_one_width),
                      CASE(a_shared_expert_beyond_one_tile_of_tokens),
                      CASE(bits_depend_on_neither_batch_nor_threads_nor_listed_order),
                      CASE(bits_are_the_same_however_finely_rounds_are_cut));

@@ -130,6 +130,32 @@ TEST(packed_matrices_give_a_packed_layers_bits_in_its_own_arithmetic) {
     }
 }
 
+TEST(a_packed_matrix_takes_a_bias_and_a_scale_that_it_lacks) {
+    for (unsigned packs = 0; packs < 2; packs++) {
+        swiglu_layer_desc desc = mixed_desc();
+        desc.gate.scale = 1.5f;
+        desc.pack = true;
+        const float *x = random_floats(TOKENS * D, 1);
+        const float *expected = output_of(&config, &desc, x);
+        const swiglu_matrix whole = desc.gate;
+        desc.gate = packed_alone(
+            (swiglu_matrix){whole.data, whole.type, .row_stride_bytes = whole.row_stride_bytes}, H,
+            D, true);
+        desc.gate.bias = whole.bias;
+        desc.gate.bias_stride = whole.bias_stride;
+        desc.gate.scale = whole.scale;
+        desc.up = packed_alone(desc.up, H, D, true);
+        desc.down = packed_alone(desc.down, D, H, true);
+        desc.pack = packs;
+        swiglu_layer *layer = create_layer(&config, &desc);
+        if (packs) make_inaccessible(whole.bias);
+        float *y = guarded_floats(TOKENS * D);
+        assert_ok(swiglu_layer_run(layer, &(swiglu_batch){.tokens = TOKENS, .x = x, .y = y}));
+        assert_same_bits(y, expected, TOKENS * D);
+        swiglu_layer_destroy(layer);
+    }
+}
+
 TEST(a_packed_matrix_may_stand_beside_borrowed_ones) {
     swiglu_layer_desc desc = mixed_desc();
     const float *x = random_floats(TOKENS * D, 1);
@@ -195,6 +221,7 @@ int main(void) {
                      CASE(int8_with_one_scale_for_each_row_splits_at_multiples_of_32),
                      CASE(fast_sets_every_flag_that_the_types_allow),
                      CASE(packed_matrices_give_a_packed_layers_bits_in_its_own_arithmetic),
+                     CASE(a_packed_matrix_takes_a_bias_and_a_scale_that_it_lacks),
                      CASE(a_packed_matrix_may_stand_beside_borrowed_ones),
                      CASE(a_layer_of_packed_matrices_is_small_and_needs_only_their_first_owners));
 }

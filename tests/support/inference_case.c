@@ -47,8 +47,10 @@ swiglu_layer_desc random_layer_desc(const layer_case *c) {
     swiglu_layer_desc desc = {.up = random_matrix(c->up, h, d, c->style),
                               .pack = c->mode.pack,
                               .normalize = c->normalize};
-    if (c->config.form != SWIGLU_PLAIN) desc.gate = random_matrix(c->gate, h, d, c->style);
-    if (c->config.form != SWIGLU_GATED_UNIT) desc.down = random_matrix(c->down, d, h, c->style);
+    if (c->config.form != SWIGLU_PLAIN && c->config.form != SWIGLU_PROJECTION)
+        desc.gate = random_matrix(c->gate, h, d, c->style);
+    if (c->config.form == SWIGLU_GATED || c->config.form == SWIGLU_PLAIN)
+        desc.down = random_matrix(c->down, d, h, c->style);
     const swiglu_type used[] = {desc.gate.type, desc.up.type, desc.down.type};
     for (size_t i = 0; c->mode.rounds && i < COUNT(used); i++) {
         desc.int8_activations |= is_quantised(used[i]);
