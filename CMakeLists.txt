@@ -36,7 +36,8 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
   add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wvla -Wstrict-prototypes
-                      -Wmissing-prototypes $<$<BOOL:${SWIGLU_WERROR}>:-Werror>)
+                      -Wmissing-prototypes $<$<C_COMPILER_ID:Clang,AppleClang>:-Wcomma>
+                      $<$<BOOL:${SWIGLU_WERROR}>:-Werror>)
 endif()
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)

@@ -89,7 +89,14 @@ void report_blas(json_object *machine) {
 
 void blas_multiply(const char *forms, size_t m, size_t n, size_t k, const float *a, const float *b,
                    float beta, float *c) {
-    (void)forms, (void)m, (void)n, (void)k, (void)a, (void)b, (void)beta, (void)c;
+    (void)forms;
+    (void)m;
+    (void)n;
+    (void)k;
+    (void)a;
+    (void)b;
+    (void)beta;
+    (void)c;
     die("this build has no BLAS");
 }
 

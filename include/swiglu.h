@@ -85,7 +85,7 @@ typedef void (*swiglu_parallel_for)(void *pool, size_t n_tasks, swiglu_task fn, 
 /* A pool for engines that have none, and the better choice on a busy machine. Its caller works too,
  * and waits only for tasks that have started. Idle workers spin briefly and then sleep. Several
  * threads may use one pool at once. A forked child runs an inherited pool's loops alone.
- *     batch.parallel_for = swiglu_pool_run, batch.pool = pool; */
+ *     batch.parallel_for = swiglu_pool_run; batch.pool = pool; */
 typedef struct swiglu_pool swiglu_pool;
 
 /* `threads` counts the caller. 0 stands for the CPUs that the process may really use. */

@@ -7,7 +7,10 @@
 
 int swiglu_os_start_thread(os_thread *thread, void *(*body)(void *), void *arg,
                            const cpu_mask *cpus) {
-    (void)thread, (void)body, (void)arg, (void)cpus;
+    (void)thread;
+    (void)body;
+    (void)arg;
+    (void)cpus;
     return ENOTSUP;
 }
 

@@ -77,7 +77,8 @@ typedef struct ranges {
 } ranges;
 
 static void do_range(void *arg, size_t task, item_range now, item_range next) {
-    (void)task, (void)next;
+    (void)task;
+    (void)next;
     const ranges *all = arg;
     const size_t begin = now.begin * all->grain;
     all->fn(all->arg, begin, begin + min_size(all->grain, all->n - begin));

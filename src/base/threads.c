@@ -112,7 +112,8 @@ static void run_on_openmp(size_t threads, size_t tasks, task *work) {
 size_t swiglu_usable_threads(const team *workers) { return workers->size; }
 
 static void run_on_openmp(size_t threads, size_t tasks, task *work) {
-    (void)threads, (void)tasks;
+    (void)threads;
+    (void)tasks;
     run_in_kernel_mode(work, 0);
 }
 

@@ -110,7 +110,8 @@ static bool compress_slice(compressing_job *job, size_t strip, size_t column) {
 }
 
 static void compress_strips(void *arg, size_t task, item_range now, item_range next) {
-    (void)task, (void)next;
+    (void)task;
+    (void)next;
     compressing_job *job = arg;
     for (size_t strip = now.begin; strip < now.end; strip++)
         for (size_t column = 0; column < job->matrix->depth; column += SLICE) {

@@ -44,7 +44,8 @@ __attribute__((noinline)) static void pack_from_copy(const operand *matrix, stri
     if (whole == depth) return;
     /* Only floats end within a part, and `to` has no room for all of it. */
     _Alignas(CACHE_LINE) uint8_t last[sizeof(float) * STRIP * PART];
-    padded.data += source_bytes(f, whole), padded.depth = PART;
+    padded.data += source_bytes(f, whole);
+    padded.depth = PART;
     kernels_for(f)->pack(&padded, last, ahead);
     memcpy(to + strip_bytes(f, whole), last, strip_bytes(f, source.depth - whole));
 }
@@ -69,7 +70,8 @@ typedef struct packing_job {
 } packing_job;
 
 static void pack_strips(void *arg, size_t task, item_range now, item_range next) {
-    (void)task, (void)next;
+    (void)task;
+    (void)next;
     const packing_job *job = arg;
     const operand *matrix = job->matrix;
     prefetcher none = NO_PREFETCHES;

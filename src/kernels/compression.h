@@ -41,7 +41,10 @@ INLINE uint8_t choose_high_bytes(const uint8_t *strip, size_t bytes, uint8_t tab
     }
     const uint8_t lowest = (uint8_t)(max_size(v_max_across(largest) >> 24, 7) - 7);
     for (unsigned i = 0; i < 16; i++) table[i] = (uint8_t)(i / 8 << 7 | (lowest + i % 8));
-    if (v_sum_across((zeros & 0xFFFF) + (zeros >> 16)) > OWN_PATCHES) table[0] = 0, table[8] = 0x80;
+    if (v_sum_across((zeros & 0xFFFF) + (zeros >> 16)) > OWN_PATCHES) {
+        table[0] = 0;
+        table[8] = 0x80;
+    }
     return lowest;
 }
 

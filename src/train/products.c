@@ -158,10 +158,14 @@ bool swiglu_blas_takes(const swiglu_config *config) {
     return false;
 }
 
-void swiglu_prefer_blas(const swiglu_batch *batch, multiplier *plan) { (void)batch, (void)plan; }
+void swiglu_prefer_blas(const swiglu_batch *batch, multiplier *plan) {
+    (void)batch;
+    (void)plan;
+}
 
 static swiglu_status plan_for_blas(const swiglu_config *config, multiplier *plan) {
-    (void)config, (void)plan;
+    (void)config;
+    (void)plan;
     return FAIL(SWIGLU_ERROR_UNSUPPORTED, "gemm is SWIGLU_GEMM_BLAS, but this build has no BLAS");
 }
 

@@ -52,7 +52,9 @@ static void write_mock(const char *root, const char *folder, const char *name, c
 }
 
 static int remove_entry(const char *path, const struct stat *about, int kind, struct FTW *at) {
-    (void)about, (void)kind, (void)at;
+    (void)about;
+    (void)kind;
+    (void)at;
     return remove(path);
 }
 

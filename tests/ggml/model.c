@@ -313,6 +313,8 @@ bool is_packed(const model *m, int tensor_index) {
     float *after = run_on_cpu(m, TOKENS, 2);
     memcpy(in_file, kept, bytes);
     const bool same = relative_error(after, before, TOKENS * (int)m->tensors[OUTPUT]->ne[1]) == 0;
-    free(before), free(after), free(kept);
+    free(before);
+    free(after);
+    free(kept);
     return same;
 }

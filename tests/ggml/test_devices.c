@@ -121,7 +121,8 @@ static outcome run_beside(bool with_gpu, bool with_blas, int tokens) {
     outcome result = {gpu.work, blas.work, last_report, {0}};
     memcpy(result.logits, logits, sizeof result.logits);
     free(logits);
-    free_model(&m), free_model(&on_gpu);
+    free_model(&m);
+    free_model(&on_gpu);
     return result;
 }
 
@@ -136,7 +137,8 @@ int main(int argc, char **argv) {
     load_backends();
     plain_cpu = ggml_backend_dev_init(cpu_device(), NULL);
     gpu_memory = private_memory("GPU", &gpu.device);
-    make_mock(&gpu), make_mock(&blas);
+    make_mock(&gpu);
+    make_mock(&blas);
     ggml_backend_device_register(&blas.device);
     const outcome on_blas = run_beside(false, true, 32), token = run_beside(true, false, 1),
                   prompt = run_beside(true, false, 32), both = run_beside(true, true, 32);

@@ -135,12 +135,16 @@ static void run(const char *path, const architecture *a, bool widened, int at_on
     write_model(path, a, widened);
     struct llama_model *model = llama_model_load_from_file(path, llama_model_default_params());
     struct llama_context_params settings = llama_context_default_params();
-    settings.n_ctx = 256, settings.n_threads = settings.n_threads_batch = 2;
+    settings.n_ctx = 256;
+    settings.n_threads = settings.n_threads_batch = 2;
     struct llama_context *context = model ? llama_init_from_model(model, settings) : NULL;
     CHECK(context);
     llama_token ids[PROMPT];
     int8_t wanted[PROMPT];
-    for (int i = 0; i < PROMPT; i++) ids[i] = (37 * i + 5) % VOCABULARY, wanted[i] = 1;
+    for (int i = 0; i < PROMPT; i++) {
+        ids[i] = (37 * i + 5) % VOCABULARY;
+        wanted[i] = 1;
+    }
     regions = barriers = 0;
     for (int first = 0; first < PROMPT; first += at_once) {
         const llama_batch batch = {at_once, ids + first, .logits = wanted};
@@ -148,7 +152,8 @@ static void run(const char *path, const architecture *a, bool widened, int at_on
         memcpy(o->logits + first * VOCABULARY, llama_get_logits(context),
                at_once * VOCABULARY * sizeof(float));
     }
-    o->regions = regions, o->barriers = barriers;
+    o->regions = regions;
+    o->barriers = barriers;
     last_report = (report){0};
     llama_free(context);
     o->ran = last_report;

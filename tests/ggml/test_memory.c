@@ -104,7 +104,8 @@ static void check_weights_are_resident_once(void) {
 
 int main(void) {
     const char *setting = getenv("SWIGLU_GGML_PACK");
-    always = setting && *setting == '1', never = setting && *setting == '0';
+    always = setting && *setting == '1';
+    never = setting && *setting == '0';
     load_backends();
     check_what_is_packed();
 #ifndef _WIN32

@@ -91,7 +91,8 @@ static void ask_ggml(const design *d, expected *answers) {
         answers[i] = (expected){truth, relative_error(theirs, truth, logit_count(&m, tokens))};
         free(theirs);
     }
-    free_model(&wide), free_model(&m);
+    free_model(&wide);
+    free_model(&m);
 }
 
 /* Exact activations differ from the truth by a few sums of 512 terms, each off by about sqrt(512) /
@@ -129,8 +130,11 @@ static void check_bias_may_go(void) {
     packed.design.biases = borrowed.design.biases = false;
     float *bare = run_on_cpu(&packed, 1, 1), *truth = run_on_cpu(&borrowed, 1, 1);
     CHECK(relative_error(bare, truth, 100) < relative_error(biased, truth, 100) / 4);
-    free(biased), free(bare), free(truth);
-    free_model(&packed), free_model(&borrowed);
+    free(biased);
+    free(bare);
+    free(truth);
+    free_model(&packed);
+    free_model(&borrowed);
 }
 
 static void check_weights_are_kept(void) {
@@ -144,8 +148,11 @@ static void check_weights_are_kept(void) {
     ggml_backend_tensor_set(gate, source.tensors[GATE]->data, 0, bytes / 2);
     float *restored = run_on_cpu(&m, 1, 1);
     CHECK(relative_error(changed, before, 100) > 0.1 && relative_error(restored, before, 100) == 0);
-    free(before), free(changed), free(restored);
-    free_model(&m), free_model(&source);
+    free(before);
+    free(changed);
+    free(restored);
+    free_model(&m);
+    free_model(&source);
 }
 
 enum { RACING_TOKENS = 5 };
@@ -214,7 +221,8 @@ static void check_named_device(void) {
     int32_t *choices = chosen->data;
     for (int i = 0; i < 32 * 64 * 2; i++)
         ((float *)w->data)[i] = ((float *)x->data)[i % 32] = results[i % 128] = 1;
-    choices[0] = 1, choices[1] = -1;
+    choices[0] = 1;
+    choices[1] = -1;
     CHECK(ggml_backend_graph_compute(backend, graph) == GGML_STATUS_SUCCESS);
     CHECK(results[0] == 32 && results[63] == 32 && results[64] == 0 && results[127] == 0);
     choices[1] = 2;
@@ -236,7 +244,9 @@ static float *run_bare_experts(struct ggml_tensor *const w[3], int tokens, bool 
     struct ggml_tensor *x = ggml_cont(c, in), *gate = ggml_mul_mat_id(c, w[0], x, chosen);
     struct ggml_tensor *hidden = ggml_swiglu_split(c, gate, ggml_mul_mat_id(c, w[1], x, chosen));
     struct ggml_tensor *y = ggml_mul_mat_id(c, w[2], hidden, chosen);
-    ggml_set_input(in), ggml_set_input(chosen), ggml_set_output(y);
+    ggml_set_input(in);
+    ggml_set_input(chosen);
+    ggml_set_output(y);
     if (keeps_x) ggml_set_output(x);
     struct ggml_cgraph *graph = ggml_new_graph(c);
     ggml_build_forward_expand(graph, y);
@@ -251,7 +261,10 @@ static float *run_bare_experts(struct ggml_tensor *const w[3], int tokens, bool 
     ggml_backend_t backend = ggml_backend_dev_init(cpu_device(), NULL);
     CHECK(result && ggml_backend_graph_compute(backend, graph) == GGML_STATUS_SUCCESS);
     ggml_backend_tensor_get(y, result, 0, ggml_nbytes(y));
-    ggml_backend_free(backend), ggml_gallocr_free(memory), ggml_free(c), free(values);
+    ggml_backend_free(backend);
+    ggml_gallocr_free(memory);
+    ggml_free(c);
+    free(values);
     CHECK(last_report.mixtures == 1);
     return result;
 }
@@ -274,9 +287,11 @@ static void check_experts_over_their_input(void) {
         float *apart = run_bare_experts(w, tokens, true),
               *over = run_bare_experts(w, tokens, false);
         CHECK(relative_error(over, apart, 2 * D * tokens) == 0);
-        free(apart), free(over);
+        free(apart);
+        free(over);
     }
-    ggml_backend_buffer_free(buffer), ggml_free(c);
+    ggml_backend_buffer_free(buffer);
+    ggml_free(c);
 }
 
 int main(int argc, char **argv) {

@@ -49,7 +49,9 @@ static void *run_core(void *arg) {
 }
 
 void counting_for(void *pool, size_t n_tasks, swiglu_task fn, void *arg) {
-    core_count = n_tasks, round_fn = fn, round_arg = arg;
+    core_count = n_tasks;
+    round_fn = fn;
+    round_arg = arg;
     for (core *c = cores; c < cores + n_tasks; c++) {
         *c = (core){0};
         if (sem_init(&c->turn, 0, 0) || pthread_create(&c->thread, NULL, run_core, c)) abort();

@@ -33,7 +33,8 @@ static void check_against_single_runs(size_t count, batch_case c, bool normalize
         batch.y_stride = strides[i] = width;
         assert_ok(swiglu_linear_run(layers[i], &batch));
     }
-    batch.y = NULL, batch.y_stride = 0;
+    batch.y = NULL;
+    batch.y_stride = 0;
     if (c.workspace) {
         assert_ok(swiglu_linears_workspace_bytes(
             &(swiglu_linears){.layers = layers, .count = count}, &batch, &batch.workspace_bytes));

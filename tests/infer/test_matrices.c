@@ -26,7 +26,9 @@ static float *output_of(const swiglu_config *sizes, const swiglu_layer_desc *des
 static table scaled_projection(swiglu_matrix matrix, size_t rows, table x) {
     const table bias = transposed(table_of(matrix.bias, rows, 1, matrix.bias_stride));
     const float scale = matrix.scale;
-    matrix.bias = NULL, matrix.bias_stride = 0, matrix.scale = 0;
+    matrix.bias = NULL;
+    matrix.bias_stride = 0;
+    matrix.scale = 0;
     const projection plain = decoded(&matrix, rows, x.columns, false);
     return sum_of(scaled(reference_project(&plain, x), scale), bias);
 }
@@ -116,7 +118,8 @@ TEST(packed_matrices_give_a_packed_layers_bits_in_its_own_arithmetic) {
     for (unsigned i = 0; i < 16; i++) {
         describe_case("case %u", i);
         swiglu_layer_desc desc = mixed_desc();
-        desc.gate.scale = 1.5f, desc.down.scale = 0.7f;
+        desc.gate.scale = 1.5f;
+        desc.down.scale = 0.7f;
         desc.int8_activations = desc.bf16_activations = i & 8;
         desc.pack = true;
         const float *x = random_floats(TOKENS * D, 1);

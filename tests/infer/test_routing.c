@@ -63,7 +63,8 @@ static void check_random_table(const expert *kinds, const int32_t *indices, size
             add_weighted(sum, slot / per_token, results[k], weights[slot]);
         }
     }
-    experts.chosen = chosen, experts.weights = weights;
+    experts.chosen = chosen;
+    experts.weights = weights;
     const table expected = expected_output(&batch, sum);
     assert_ok(swiglu_experts_run(&experts, &batch));
     assert_matches(batch.y, 0, expected);
@@ -104,7 +105,10 @@ TEST(a_padding_row_gets_zero_and_changes_no_other_rows_bits) {
     float *x = random_floats(TOKENS * D, 1), weights[TOKENS] = {1, 1, 1, 1, 1};
     const swiglu_experts experts = {&layer, 1, 1, (int32_t[TOKENS]){0}, weights};
     float *expected = routed(&experts, TOKENS, x);
-    for (size_t i = 0; i < D; i++) x[i] = NAN, expected[i] = 0;
+    for (size_t i = 0; i < D; i++) {
+        x[i] = NAN;
+        expected[i] = 0;
+    }
     weights[0] = -0.0f;
     assert_same_bits(routed(&experts, TOKENS, x), expected, TOKENS * D);
 }

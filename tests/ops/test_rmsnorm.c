@@ -160,7 +160,10 @@ TEST(the_weights_gradient_does_not_drift_over_a_long_batch) {
     enum { TOKENS = 200000 };
     const float weight = 1;
     float *x = guarded_floats(TOKENS), *dy = guarded_floats(TOKENS), sum = 0;
-    for (size_t i = 0; i < TOKENS; i++) x[i] = 1024, dy[i] = 0.1f;
+    for (size_t i = 0; i < TOKENS; i++) {
+        x[i] = 1024;
+        dy[i] = 0.1f;
+    }
     assert_ok(swiglu_rmsnorm_backward(1, &(swiglu_norm){.weight = &weight},
                                       &(swiglu_batch){.tokens = TOKENS, .x = x},
                                       &(swiglu_norm_grads){.dy = dy, .weight = &sum}));

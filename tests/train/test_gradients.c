@@ -141,7 +141,10 @@ TEST(biases_gradients_do_not_drift_over_a_long_batch) {
     const float one = 1;
     const swiglu_weights weights = {&one, &one, &one, &one, &one, &one};
     float *x = guarded_floats(LONG), *dy = guarded_floats(LONG), sums[2][3];
-    for (size_t i = 0; i < LONG; i++) x[i] = 0.3f, dy[i] = 0.1f;
+    for (size_t i = 0; i < LONG; i++) {
+        x[i] = 0.3f;
+        dy[i] = 0.1f;
+    }
     for (size_t i = 0; i < 2; i++) {
         const swiglu_grads grads = {
             .dy = dy, .gate_bias = sums[i], .up_bias = sums[i] + 1, .down_bias = sums[i] + 2};

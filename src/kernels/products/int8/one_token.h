@@ -33,7 +33,8 @@ INLINE void add_token_part(const format *f, decoder *decode, packed_part at, con
         decoded_part w[TOKEN_VECTORS];
         UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
             decode_for(tile, f, decode, at, &w[v]);
-            at.lane += LANES, at.is_streamed = false;
+            at.lane += LANES;
+            at.is_streamed = false;
         }
         add_part(tile, (dot_operands){.weights = w, .inputs = x}, sums + first, 0);
         UNROLLED for (size_t v = first; v < first + tile.vectors; v++) {
@@ -66,7 +67,8 @@ INLINE void add_slice(const format *f, decoder *decode, packed_part at, size_t p
                 prefetch_bytes(ahead.address + part % STRIPS * ahead.across +
                                    part / STRIPS * ahead.along,
                                strip_bytes(f, SLICE) / (SLICE / PART), ahead.level);
-            at.part = is_one_block ? part : i, at.phase = i % f->period;
+            at.part = is_one_block ? part : i;
+            at.phase = i % f->period;
             add_token_part(f, decode, at, x, sums);
         }
         if (!is_one_block) at.block += STRIP * f->packed_bytes;

@@ -53,7 +53,8 @@ INLINE void add_part_to_tokens(dot_tile tile, dot_operands o, size_t tokens, vf 
         tile.tokens = size;
         ROLLED for (; tokens >= size; tokens -= size) {
             add_part(tile, o, sums, PANEL_VECTORS);
-            o.inputs += size * token_size(tile.form), sums += size * PANEL_VECTORS;
+            o.inputs += size * token_size(tile.form);
+            sums += size * PANEL_VECTORS;
         }
     }
 }

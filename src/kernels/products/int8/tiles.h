@@ -32,7 +32,9 @@ INLINE void int8_tile(dot_tile tile, const slice_product *p, size_t first, size_
         if (!keeps) __asm__ volatile("" : "+r"(sums)); /* or they are loaded early, and spilled */
         __asm__("" : "+r"(o.inputs)); /* or GCC keeps a pointer for each of their fields */
         add_part(tile, o, keeps ? own[0] : (vf *)sums, keeps ? DOT_VECTORS : PANEL_VECTORS);
-        o.weights += step, o.paired += step, o.inputs += input_size(tile.form);
+        o.weights += step;
+        o.paired += step;
+        o.inputs += input_size(tile.form);
     }
     UNROLLED for (size_t i = 0; i < keeps * tile.tokens * tile.vectors; i++) {
         const size_t t = i / tile.vectors, v = i % tile.vectors;
