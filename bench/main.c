@@ -57,6 +57,7 @@ static bool run_suites(const struct options *options) {
     if (all || is_listed(&chosen, "kernels")) all_right = kernels_suite(options);
     for (size_t i = 0; i < COUNT_OF(suites); i++)
         if (all || is_listed(&chosen, suites[i].name)) all_right &= run_suite(options, &suites[i]);
+    if (all || is_listed(&chosen, "attention")) all_right &= attention_suite(options);
     return all_right;
 }
 

@@ -14,9 +14,9 @@ const struct preset presets[] = {
     {"llama3-70b", 8192, 28672, 80, 0},    {"qwen3-30b-expert", 2048, 768, 48, 8},
     {"gpt-oss-expert", 2880, 2880, 24, 4}, {0}};
 
-const char *const suite_names[] = {"kernels",  "gating",   "layer",   "inference",
-                                   "experts",  "training", "monitor", "memory",
-                                   "adapters", "threads",  "all",     NULL};
+const char *const suite_names[] = {"kernels",   "gating",  "layer",  "inference", "experts",
+                                   "training",  "monitor", "memory", "adapters",  "threads",
+                                   "attention", "all",     NULL};
 
 const char *const contender_names[] = {"borrowed",
                                        "borrowed-bf16",
@@ -63,6 +63,9 @@ static const char usage[] =
     "                      and adapters\n"
     "  --experts N         for the experts suite (default: 128)\n"
     "  --active-experts N  of which a token uses this many (default: 8)\n"
+    "  --heads H,C,W       for the attention suite: heads, cache heads and their width\n"
+    "                      (default: 32,4,128). --type is then the cache's\n"
+    "  --rows LIST         of that cache (default: 4096)\n"
     "\n"
     "How:\n"
     "  --threads N         default: OMP_NUM_THREADS, or every CPU\n"

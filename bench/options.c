@@ -20,6 +20,8 @@ enum { MAX_SIZE = 1 << 20, MAX_EXPERTS = 4096, MAX_SECONDS = 3600, USAGE_STATUS 
 enum {
     SUITE = 256,
     PRESET,
+    HEADS,
+    ROWS,
     D_MODEL,
     HIDDEN,
     TOKENS,
@@ -56,6 +58,8 @@ static const struct option flags[] = {{"suite", required_argument, NULL, SUITE},
                                       {"tokens", required_argument, NULL, TOKENS},
                                       {"type", required_argument, NULL, TYPE},
                                       {"only", required_argument, NULL, ONLY},
+                                      {"heads", required_argument, NULL, HEADS},
+                                      {"rows", required_argument, NULL, ROWS},
                                       {"experts", required_argument, NULL, EXPERTS},
                                       {"active-experts", required_argument, NULL, ACTIVE_EXPERTS},
                                       {"threads", required_argument, NULL, THREADS},
@@ -151,6 +155,10 @@ static void add_items(struct options *options, const struct option *flag, char *
         case SUITE: add_name(&options->suites, name, item, suite_names); break;
         case ONLY: add_name(&options->only, name, item, contender_names); break;
         case PRESET: add_preset(options, item); break;
+        case HEADS:
+            add_number(&options->heads, name, parse_number(name, item, 1, MAX_EXPERTS));
+            break;
+        case ROWS: add_number(&options->rows, name, parse_number(name, item, 1, MAX_SIZE)); break;
         case TYPE: add_types(&options->types, item); break;
         default: add_number(&options->tokens, name, parse_number(name, item, 1, MAX_SIZE));
         }
@@ -191,6 +199,8 @@ static void apply_flag(struct parser *parser, const struct option *flag, char *t
     switch (id) {
     case SUITE:
     case PRESET:
+    case HEADS:
+    case ROWS:
     case TOKENS:
     case TYPE:
     case ONLY: add_items(options, flag, text); break;
@@ -219,6 +229,10 @@ static void check_combinations(const struct parser *parser) {
     if (parser->options.d_model.count && (parser->d_model || parser->d_hidden))
         refuse("--preset does not go with --d-model or --hidden");
     if (parser->d_hidden && !parser->d_model) refuse("--hidden needs --d-model");
+    const struct number_list *heads = &parser->options.heads;
+    if (heads->count && (heads->count != 3 || heads->values[0] % heads->values[1]))
+        refuse(
+            "--heads takes the heads, cache heads that divide them, and a width, as in 32,4,128");
     if (parser->options.active_experts > parser->options.experts)
         refuse("--active-experts %zu is more than the %zu experts", parser->options.active_experts,
                parser->options.experts);
@@ -246,6 +260,7 @@ static size_t default_rotate_bytes(void) {
 static void fill_defaults(struct parser *parser) {
     struct options *options = &parser->options;
     options->threads = usable_threads(options->threads);
+    options->heads = list_or(options->heads, (struct number_list){3, {32, 4, 128}});
     if (!options->active_experts)
         options->active_experts = options->experts < 8 ? options->experts : 8;
     if (!parser->d_model) return;

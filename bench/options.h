@@ -34,6 +34,8 @@ struct options {
     struct number_list tokens;
     struct number_list types; /* of swiglu_type */
     size_t experts, active_experts;
+    struct number_list heads; /* of queries, of the cache, and their width */
+    struct number_list rows;
     int threads;         /* at least 1, and no more than there are CPUs */
     double seconds;      /* for each contender in each cell */
     size_t rounds;       /* at least this many, however long they take */

@@ -609,6 +609,48 @@ swiglu_status swiglu_linears_workspace_bytes(const swiglu_linears *linears,
                                              const swiglu_batch *batch, size_t *bytes);
 swiglu_status swiglu_linears_run(const swiglu_linears *linears, const swiglu_batch *batch);
 
+/* ---- Level 3: attention ---------------------------------------------------------------------- */
+
+/* For each token and head, y = softmax(cap(scale * keys q) + mask) values. The queries q are the
+ * batch's x, [tokens, heads * key_width], and y is [tokens, heads * value_width]. y may be x if
+ * they have the same width and stride.
+ *
+ * Nothing is rounded, and sums are in f32. The bits do not depend on the threads. A token that sees
+ * no row gives zeros, and a row may hold anything for the tokens that do not see it. */
+typedef struct swiglu_attention {
+    size_t heads;
+    size_t cache_heads; /* divides heads, and serves so many neighbours. 0 stands for heads */
+    size_t key_width, value_width; /* of a head: at most 8192. A value_width of 0 is key_width */
+
+    /* Views of your cache, [rows, cache_heads * width], with only data, type and row_stride_bytes.
+     * f32, f16, bf16, Q8_0 and Q4_0 are fast, and GGUF's other types work. */
+    size_t rows; /* may be 0 */
+    swiglu_matrix keys, values;
+    /* From one head to the next, if they do not lie side by side. A dense row is then one head's.
+     */
+    size_t key_head_stride_bytes, value_head_stride_bytes;
+    /* Optional: [rows]. Row i then lies at this row of the views, or is hidden if that is negative.
+     */
+    const int32_t *row_indices;
+
+    /* The tokens are the last rows, and each sees up to its own. With a window, it sees only so
+     * many, its own included. */
+    bool causal;
+    size_t window; /* 0 for none */
+    /* Optional: a view of [tokens, rows] f32, f16 or bf16, for all heads. -INFINITY hides a row. */
+    swiglu_matrix mask;
+
+    float scale;        /* finite. 0 stands for 1 / sqrt(key_width) */
+    float soft_cap;     /* cap(s) = soft_cap * tanh(s / soft_cap). 0 for none */
+    const float *sinks; /* optional: [heads]. One more score for the softmax, without a value */
+} swiglu_attention;
+
+/* The size query reads only the heads and the widths of `attention`, so its answer serves any
+ * cache. Both refuse the batch's `saved`, `monitor`, `accumulate`, `scale` and `adapters`. */
+swiglu_status swiglu_attend_workspace_bytes(const swiglu_attention *attention,
+                                            const swiglu_batch *batch, size_t *bytes);
+swiglu_status swiglu_attend(const swiglu_attention *attention, const swiglu_batch *batch);
+
 /* ---- Level 3: backward through frozen weights ------------------------------------------------ */
 
 typedef struct swiglu_adapter_grads {

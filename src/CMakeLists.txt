@@ -1,5 +1,6 @@
 # One archive, two targets: swiglu::infer links without BLAS, and swiglu::swiglu adds it.
-file(GLOB sources CONFIGURE_DEPENDS base/*.c formats/*.c gemm/*.c ops/*.c infer/*.c train/*.c)
+file(GLOB sources CONFIGURE_DEPENDS base/*.c formats/*.c gemm/*.c ops/*.c infer/*.c train/*.c
+     attend/*.c)
 add_library(swiglu_infer STATIC ${sources} targets/dispatch.c targets/portable.c
             targets/tuning.c)
 add_library(swiglu INTERFACE ../include/swiglu.h)

@@ -74,6 +74,12 @@ END_VECTORISED_LOOPS
 #include "ops/rmsnorm.c"
 #include "ops/sizes.c"
 
+#include "attend/call.c"
+#include "attend/item.c"
+#include "attend/merge.c"
+#include "attend/plan.c"
+#include "attend/sight.c"
+
 #include "train/backward.c"
 #include "train/call.c"
 #include "train/forward.c"

@@ -2,6 +2,7 @@
 #ifndef BENCH_CONTENDER_H
 #define BENCH_CONTENDER_H
 
+#include "contenders/attention.h"
 #include "probes.h"
 #include "support/blocks.h"
 
@@ -62,8 +63,9 @@ struct contender {
 /* A peer's module exports one of these, named bench_contender_family. */
 struct contender_family {
     const char *name;
-    const char *(*describe)(void);  /* optional: the version, and the kernels in use */
-    struct contender contenders[7]; /* up to the first null name */
+    const char *(*describe)(void);           /* optional: the version, and the kernels in use */
+    struct contender contenders[7];          /* up to the first null name */
+    const struct attention_calls *attention; /* optional */
 };
 
 #define EXPORTED __attribute__((visibility("default")))

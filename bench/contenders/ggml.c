@@ -138,5 +138,6 @@ static const char *describe(void) {
 EXPORTED const struct contender_family bench_contender_family = {
     .name = "ggml",
     .describe = describe,
+    .attention = &graph_attention_calls,
     .contenders = {{"ggml", false, IN_F32, GRAPH_LAYER_CALLS},
                    {"ggml-repacked", true, IN_F32, GRAPH_LAYER_CALLS}}};

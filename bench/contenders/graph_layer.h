@@ -34,6 +34,8 @@ void graph_layer_run(void *state, size_t copy);
 void graph_layer_unload(void *state);
 #define GRAPH_LAYER_CALLS graph_layer_load, graph_layer_prepare, graph_layer_run, graph_layer_unload
 
+extern const struct attention_calls graph_attention_calls;
+
 /* The adapter's part. */
 const char *adapter_type_name(swiglu_type type);
 bool adapter_accepts(const struct workload *workload, enum ggml_type type); /* of one matrix */

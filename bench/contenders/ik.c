@@ -64,5 +64,6 @@ static const char *describe(void) {
 EXPORTED const struct contender_family bench_contender_family = {
     .name = "ik",
     .describe = describe,
+    .attention = &graph_attention_calls,
     .contenders = {{"ik", false, IN_F32, GRAPH_LAYER_CALLS},
                    {"ik-repacked", true, IN_F32, GRAPH_LAYER_CALLS}}};

@@ -39,9 +39,19 @@ endif()
 add_peer(mkl PREFIX "${SWIGLU_MKL_PREFIX}" HEADER mkl.h SOURCES contenders/mkl.c
          LIBRARIES mkl_intel_lp64 ${mkl_threading} mkl_core)
 add_peer(ggml PREFIX "${SWIGLU_GGML_PREFIX}" HEADER ggml-cpu.h
-         SOURCES contenders/ggml.c contenders/graph_layer.c LIBRARIES ggml-cpu ggml-base)
+         SOURCES contenders/ggml.c contenders/graph_attention.c contenders/graph_layer.c
+         LIBRARIES ggml-cpu ggml-base)
+if(TARGET bench_ggml)
+  add_executable(swiglu-race module/layers.c module/main.c)
+  find_library(path_ggml_registry ggml PATHS ${SWIGLU_GGML_PREFIX} PATH_SUFFIXES lib lib64
+               NO_DEFAULT_PATH NO_CACHE REQUIRED)
+  target_include_directories(swiglu-race SYSTEM PRIVATE ${SWIGLU_GGML_PREFIX}/include)
+  target_link_libraries(swiglu-race PRIVATE ${path_ggml_registry}
+                        $<TARGET_PROPERTY:bench_ggml,LINK_LIBRARIES>)
+endif()
 add_peer(ik PREFIX "${SWIGLU_IK_PREFIX}" HEADER ggml.h
-         SOURCES contenders/ik.c contenders/graph_layer.c LIBRARIES ggml)
+         SOURCES contenders/ik.c contenders/graph_attention.c contenders/graph_layer.c
+         LIBRARIES ggml)
 if(TARGET bench_ik)
   target_compile_definitions(bench_ik PRIVATE BENCH_IK)
 endif()

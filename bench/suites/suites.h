@@ -15,7 +15,8 @@ bool memory_suite(const struct options *options, const swiglu_config *config);
 bool adapters_suite(const struct options *options, const swiglu_config *config);
 bool threads_suite(const struct options *options, const swiglu_config *config);
 
-/* This one has no shape. */
+/* These have no layer's shape. */
+bool attention_suite(const struct options *options);
 bool kernels_suite(const struct options *options);
 
 /* One table of the inference suite, for any gated or plain layer: borrowed and packed, in each

@@ -71,7 +71,7 @@ endfunction()
 
 # The program checks every result against double precision, so status 0 says that all were right.
 function(check_suites)
-  bench(0 --suite all --d-model 64 --hidden 96 --tokens 1,7 --type f32,q8_0 --experts 5
+  bench(0 --suite all --heads 6,2,32 --rows 70 --d-model 64 --hidden 96 --tokens 1,7 --type f32,q8_0 --experts 5
           --active-experts 2 --json ${quickly})
   set(keys kernels gating layer inference experts training monitor_cost memory thread_scaling
            too_many_threads adapter_cost adapter_training)

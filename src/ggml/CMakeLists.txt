@@ -1,10 +1,11 @@
 # The llama.cpp back end. It needs nothing of ggml: the program that loads it has the code.
 string(TOLOWER ${CMAKE_SYSTEM_NAME} system)
-add_library(ggml-swiglu MODULE
-  crew.c graph.c hooks.c load.c patterns.c probe.c steps.c system_${system}.c weights.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c steps/*.c)
+list(FILTER sources EXCLUDE REGEX "/system_[a-z]+\\.c$")
+add_library(ggml-swiglu MODULE ${sources} system_${system}.c)
 set_target_properties(ggml-swiglu PROPERTIES
   PREFIX lib C_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_include_directories(ggml-swiglu PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(ggml-swiglu PRIVATE . ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(ggml-swiglu PRIVATE _GNU_SOURCE)
 target_compile_options(ggml-swiglu PRIVATE -fno-fast-math)
 

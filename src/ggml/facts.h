@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* These hold tables of functions, whose slots are found at run time. Only two places are fixed: a
+/* These hold tables of functions, whose places are found at run time. Only two places are fixed: a
  * buffer starts with the function that frees it, and a registry with an int, its version. */
 typedef struct ggml_backend backend;
 typedef struct ggml_backend_device device;
@@ -15,6 +15,8 @@ typedef struct ggml_backend_reg registry;
 typedef struct ggml_backend_buffer buffer;
 typedef struct ggml_backend_buffer_type buffer_type;
 typedef struct ggml_context context;
+
+enum { WORD_THAT_FREES_A_BUFFER = 0 };
 
 /* How a tensor starts. The whole of it takes at most TENSOR_ROOM bytes. */
 enum { MOST_PARAMS = 16, MOST_SOURCES = 10, TENSOR_ROOM = 512 };
@@ -50,16 +52,20 @@ typedef struct context_params {
 } context_params;
 
 /* The numbers in ggml's public enums. Weight types are numbered as in GGUF. */
-enum { TYPE_F32 = 0, TYPE_I32 = 26, USAGE_WEIGHTS = 1, FLAG_INPUT = 1, FLAG_OUTPUT = 2 };
+enum { TYPE_F32 = 0, TYPE_I32 = 26, FLAG_INPUT = 1, FLAG_OUTPUT = 2 };
+enum { USAGE_WEIGHTS = 1, USAGE_COMPUTE = 2 };
 enum { DEVICE_CPU = 0, DEVICE_ACCEL = 3, STATUS_FAILED = -1, STATUS_SUCCESS = 0, ALL_THREADS = -1 };
 enum { LOG_DEBUG = 1, LOG_ERROR = 4, PRECISION_BF16 = 15, PRECISION_Q8 = 30 };
 
 /* Places in op_params: a product's precisions for its sums and its input, and a GLU's settings. */
 enum { SUM_PRECISION = 0, INPUT_PRECISION = 3, GLU_SWAPPED = 1, GLU_BETA = 2, GLU_LIMIT = 3 };
 
+/* Attention's sources, and its places in op_params. The last two of those are only hints. */
+enum { QUERIES, KEYS, VALUES, MASK, SINKS, ROW_INDICES, ATTENTION_SOURCES };
+enum { SCORE_SCALE, ALIBI_BIAS, SOFT_CAP, ATTENTION_PRECISION, MOST_SEEN_ROWS, ATTENTION_PARAMS };
+
 typedef void (*log_callback)(unsigned level, const char *text, void *user_data);
 typedef void (*node_callback)(tensor *node, int thread, int threads, void *user_data);
-typedef struct ggml_backend_dev_props device_properties; /* it starts with the device's name */
 
 /* The functions that the module calls, each without its prefix ggml_. */
 /* clang-format off */
@@ -73,6 +79,9 @@ typedef struct ggml_backend_dev_props device_properties; /* it starts with the d
     X(tensor *, mul_mat, (context *, tensor *, tensor *))                                          \
     X(tensor *, swiglu_swapped, (context *, tensor *))                                             \
     X(tensor *, swiglu_oai, (context *, tensor *, tensor *, float, float))                         \
+    X(tensor *, flash_attn_ext, (context *, tensor *, tensor *, tensor *, tensor *, float, float,  \
+                                 float))                                                           \
+    X(void, flash_attn_ext_add_sinks, (tensor *, tensor *))                                        \
     X(tensor *, custom_4d, (context *, unsigned, int64_t, int64_t, int64_t, int64_t, tensor **,    \
                             int, node_callback, int, void *))                                      \
     X(void, set_input, (tensor *))                                                                 \
@@ -82,6 +91,7 @@ typedef struct ggml_backend_dev_props device_properties; /* it starts with the d
     X(tensor **, graph_nodes, (graph *))                                                           \
     X(const char *, op_name, (unsigned))                                                           \
     X(const char *, op_desc, (const tensor *))                                                     \
+    X(const char *, get_name, (const tensor *))                                                    \
     X(const char *, type_name, (unsigned))                                                         \
     X(int64_t, blck_size, (unsigned))                                                              \
     X(size_t, type_size, (unsigned))                                                               \
@@ -92,30 +102,23 @@ typedef struct ggml_backend_dev_props device_properties; /* it starts with the d
     X(const char *, backend_buffer_name, (buffer *))                                               \
     X(bool, backend_buffer_is_host, (buffer *))                                                    \
     X(unsigned, backend_buffer_get_usage, (buffer *))                                              \
-    X(buffer_type *, backend_buffer_get_type, (buffer *))                                          \
-    X(device *, backend_buft_get_device, (buffer_type *))                                          \
+    X(buffer *, backend_buft_alloc_buffer, (buffer_type *, size_t))                                \
+    X(buffer_type *, backend_cpu_buffer_type, (void))                                              \
     X(void, backend_buffer_free, (buffer *))                                                       \
-    X(const char *, backend_name, (backend *))                                                     \
-    X(device *, backend_get_device, (backend *))                                                   \
     X(int, backend_graph_compute_async, (backend *, graph *))                                      \
     X(void, backend_free, (backend *))                                                             \
     X(size_t, backend_dev_count, (void))                                                           \
     X(device *, backend_dev_get, (size_t))                                                         \
     X(device *, backend_dev_by_type, (unsigned))                                                   \
-    X(device *, backend_dev_by_name, (const char *))                                               \
     X(const char *, backend_dev_name, (device *))                                                  \
     X(unsigned, backend_dev_type, (device *))                                                      \
-    X(void, backend_dev_get_props, (device *, device_properties *))                                \
-    X(registry *, backend_dev_backend_reg, (device *))                                             \
     X(backend *, backend_dev_init, (device *, const char *))                                       \
     X(buffer *, backend_dev_buffer_from_host_ptr, (device *, void *, size_t, size_t))              \
     X(bool, backend_dev_supports_op, (device *, const tensor *))                                   \
     X(bool, backend_dev_offload_op, (device *, const tensor *))                                    \
     X(const char *, backend_reg_name, (registry *))                                                \
-    X(size_t, backend_reg_dev_count, (registry *))                                                 \
-    X(device *, backend_reg_dev_get, (registry *, size_t))                                         \
-    X(void *, backend_reg_get_proc_address, (registry *, const char *))                            \
-    X(void, backend_register, (registry *))
+    X(registry *, backend_dev_backend_reg, (device *))                                             \
+    X(size_t, backend_reg_dev_count, (registry *))
 /* clang-format on */
 
 #endif

@@ -1,19 +1,19 @@
-/* Swaps our patterns for custom nodes, lets ggml's CPU back end run the graph, and swaps back. */
+/* Swaps our steps for custom nodes, lets ggml's CPU back end run the graph, and swaps back. */
 #ifndef SWIGLU_GGML_GRAPH_H
 #define SWIGLU_GGML_GRAPH_H
 
-#include "steps.h"
+#include "report.h"
+#include "steps/step.h"
 
 /* What we keep for one CPU back end. */
 typedef struct runner {
-    struct runner *next;
     backend *backend;
     int (*compute)(backend *, graph *); /* ggml's own */
     void (*free)(backend *);
-    scope taken;
     resources resources;
     scratch steps, originals;
-    size_t products, groups, ffns, mixtures, rounds; /* how many it has run */
+    report report;
+    size_t steps_run[STEP_KINDS], groups_run;
 } runner;
 
 void prepare_nodes(void);

@@ -6,53 +6,64 @@
 #include <stdio.h>
 
 #include "system.h"
+#include "tensors.h"
 
 struct imports ggml;
-struct slots slots;
+struct word_numbers word_for;
 int32_t compute_flag;
 
 static _Alignas(64) char arena[1 << 14];
-static context *open_arena(void) { return ggml.init((context_params){sizeof arena, arena, true}); }
+
+static context *open_arena(void) {
+    return ggml.init(
+        (context_params){.mem_size = sizeof arena, .mem_buffer = arena, .no_alloc = true});
+}
+
 static bool is_in_arena(const void *p) { return (uintptr_t)p - (uintptr_t)arena < sizeof arena; }
 
 /* ---- Which word does a function call? It is given an object whose words each report theirs. */
 
-static int reported;
+static int reported = -1;
+
+static void *report(int index) {
+    reported = index;
+    return NULL;
+}
+
 /* clang-format off */
 #define EIGHT(X, i) X(i, 0) X(i, 1) X(i, 2) X(i, 3) X(i, 4) X(i, 5) X(i, 6) X(i, 7)
 #define EACH_WORD(X) EIGHT(X, 0) EIGHT(X, 1) EIGHT(X, 2) EIGHT(X, 3) EIGHT(X, 4) EIGHT(X, 5)
-#define REPORTER(i, j) static void *report_##i##j(void) { return reported = 8 * (i) + (j), NULL; }
+#define REPORTER(i, j) static void *report_##i##j(void) { return report(8 * (i) + (j)); }
 #define ENTRY(i, j) (word)report_##i##j,
 EACH_WORD(REPORTER)
 /* clang-format on */
 static word reporters[MOST_WORDS] = {EACH_WORD(ENTRY)};
 
-static int word_returned(const void *value) {
-    for (int i = 0; i < MOST_WORDS; i++)
-        if (memcmp(&value, &reporters[i], sizeof value) == 0) return i;
-    return -1;
+/* Gives the word that was last called, or -1, and forgets it. */
+static int take_report(void) {
+    const int index = reported;
+    reported = -1;
+    return index;
 }
 
-#define FIND_CALLED(slot, call) (reported = -1, (call), (slots.slot = reported) >= 0)
+#define FIND_CALLED(name, call)                                                                    \
+    do {                                                                                           \
+        (void)(call);                                                                              \
+        if ((word_for.name = take_report()) < 0) return false;                                     \
+    } while (0)
 
-static bool find_slots(void) {
-    void *object = reporters, *properties[MOST_WORDS];
-    slots.backend_device = word_returned(ggml.backend_get_device(object));
-    slots.device_registry = word_returned(ggml.backend_dev_backend_reg(object));
-    return slots.backend_device >= 0 && slots.device_registry >= 0 &&
-           slots.device_registry + 1 < MOST_WORDS &&
-           FIND_CALLED(backend_name, ggml.backend_name(object)) &&
-           FIND_CALLED(compute, ggml.backend_graph_compute_async(object, NULL)) &&
-           FIND_CALLED(free, ggml.backend_free(object)) &&
-           FIND_CALLED(device_name, ggml.backend_dev_name(object)) &&
-           FIND_CALLED(properties, ggml.backend_dev_get_props(object, (void *)properties)) &&
-           FIND_CALLED(start, ggml.backend_dev_init(object, NULL)) &&
-           FIND_CALLED(wrap_memory, ggml.backend_dev_buffer_from_host_ptr(object, arena, 64, 64)) &&
-           FIND_CALLED(supports, ggml.backend_dev_supports_op(object, (void *)arena)) &&
-           FIND_CALLED(registry_name, ggml.backend_reg_name(object)) &&
-           FIND_CALLED(device_count, ggml.backend_reg_dev_count(object)) &&
-           FIND_CALLED(device_at, ggml.backend_reg_dev_get(object, 0)) &&
-           FIND_CALLED(procedure, ggml.backend_reg_get_proc_address(object, ""));
+static bool find_words(void) {
+    void *object = reporters;
+    FIND_CALLED(compute, ggml.backend_graph_compute_async(object, NULL));
+    FIND_CALLED(free, ggml.backend_free(object));
+    FIND_CALLED(start, ggml.backend_dev_init(object, NULL));
+    FIND_CALLED(wrap_memory, ggml.backend_dev_buffer_from_host_ptr(object, arena, 64, 64));
+    FIND_CALLED(supports, ggml.backend_dev_supports_op(object, (void *)arena));
+    FIND_CALLED(offload, ggml.backend_dev_offload_op(object, (void *)arena));
+    FIND_CALLED(allocate, ggml.backend_buft_alloc_buffer(object, 64));
+    FIND_CALLED(registry_name, ggml.backend_reg_name(object));
+    FIND_CALLED(device_count, ggml.backend_reg_dev_count(object));
+    return true;
 }
 
 /* ---- Structs. Each check makes the next one safe. ---- */
@@ -64,9 +75,20 @@ static bool buffers_match(tensor *t) {
                        t->buffer == b && t->data == arena + 64;
     word *frees = (word *)b;
     if (!*frees) *frees = reporters[0];
-    reported = -1;
     ggml.backend_buffer_free(b);
-    return holds && reported == 0;
+    return take_report() == 0 && holds;
+}
+
+static bool attention_matches(context *c) {
+    tensor *q = ggml.new_tensor_2d(c, TYPE_F32, 8, 1), *k = ggml.new_tensor_2d(c, SWIGLU_F16, 8, 4);
+    tensor *v = ggml.new_tensor_2d(c, SWIGLU_F16, 6, 4),
+           *mask = ggml.new_tensor_2d(c, SWIGLU_F16, 4, 64);
+    tensor *sinks = ggml.new_tensor_2d(c, TYPE_F32, 1, 1),
+           *y = ggml.flash_attn_ext(c, q, k, v, mask, 2, 3, 5);
+    ggml.flash_attn_ext_add_sinks(y, sinks);
+    return y->src[QUERIES] == q && y->src[KEYS] == k && y->src[VALUES] == v &&
+           y->src[MASK] == mask && y->src[SINKS] == sinks && float_param(y, SCORE_SCALE) == 2 &&
+           float_param(y, ALIBI_BIAS) == 3 && float_param(y, SOFT_CAP) == 5;
 }
 
 static const char *probe_structs(context *c) {
@@ -82,6 +104,7 @@ static const char *probe_structs(context *c) {
         float_param(glu, GLU_LIMIT) != 7 || w->op != 0 || operation_of(w) != OP_NONE ||
         operation_of(y) != OP_MUL_MAT)
         return "lays out its tensors in another way";
+    if (!attention_matches(c)) return "describes its attention in another way";
     if (!buffers_match(w)) return "lays out its buffers in another way";
 
     graph *g = ggml.new_graph_custom(c, 8, false);
@@ -108,7 +131,12 @@ const char *probe_ggml(void *caller) {
     context *c = open_arena();
     const char *complaint = probe_structs(c);
     ggml.free(c);
-    return complaint || find_slots() ? complaint : "calls its back ends in another way";
+    return complaint || find_words() ? complaint : "calls its back ends in another way";
+}
+
+bool sees_probed_ggml(void *caller) {
+    void *symbol = find_symbol(caller, "ggml_init");
+    return memcmp(&symbol, &ggml.init, sizeof symbol) == 0;
 }
 
 void make_custom_node(node_callback callback, whole_tensor *node) {
@@ -126,8 +154,9 @@ enum { MOST_NUMBERS = 256 };
 
 operation operation_of(const tensor *node) {
     static const char *const names[OP_OTHER] = {
-        "NONE",   "VIEW", "RESHAPE", "PERMUTE", "TRANSPOSE", "MUL_MAT",  "MUL_MAT_ID", "ADD",
-        "ADD_ID", "MUL",  "SQR",     "UNARY",   "GLU",       "GET_ROWS", "REPEAT",     "CONT"};
+        "NONE",       "VIEW",     "RESHAPE", "PERMUTE", "TRANSPOSE",     "MUL_MAT",
+        "MUL_MAT_ID", "ADD",      "ADD_ID",  "MUL",     "SQR",           "UNARY",
+        "GLU",        "GET_ROWS", "REPEAT",  "CONT",    "FLASH_ATTN_EXT"};
     static atomic_uchar known[MOST_NUMBERS];
     if (node->op >= MOST_NUMBERS) return OP_OTHER;
     if (!known[node->op]) {

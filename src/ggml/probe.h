@@ -2,7 +2,6 @@
 #ifndef SWIGLU_GGML_PROBE_H
 #define SWIGLU_GGML_PROBE_H
 
-#include <string.h>
 #include <swiglu.h>
 
 #include "facts.h"
@@ -15,12 +14,20 @@ extern struct imports { IMPORTS(IMPORT_FIELD) } ggml;
 typedef void (*word)(void);
 enum { MOST_WORDS = 48 };
 
-/* The word of its object that each of ggml's functions calls or returns. */
-extern struct slots {
-    int backend_name, backend_device, compute, free;
-    int device_name, device_registry, properties, start, wrap_memory, supports;
-    int registry_name, device_count, device_at, procedure;
-} slots;
+/* The word of its object that each of ggml's functions calls. */
+extern struct word_numbers {
+    int compute, free;                         /* of a back end */
+    int start, wrap_memory, supports, offload; /* of a device */
+    int allocate;                              /* of a buffer type */
+    int registry_name, device_count;           /* of a registry */
+} word_for;
+
+/* Puts a function in a word of an object, and keeps the one that was there. */
+#define WRAP(object, index, ours, theirs)                                                          \
+    do {                                                                                           \
+        (theirs) = (__typeof__(theirs))((word *)(object))[index];                                  \
+        ((word *)(object))[index] = (word)(ours);                                                  \
+    } while (0)
 
 /* The flag of a node that is to be computed. */
 extern int32_t compute_flag;
@@ -33,6 +40,9 @@ typedef union whole_tensor {
 /* Returns null if the ggml that `caller` sees is one that we can work in, or else what is wrong. */
 const char *probe_ggml(void *caller);
 
+/* Whether `caller` sees the ggml that was probed, and not another copy. */
+bool sees_probed_ggml(void *caller);
+
 /* A node that has every thread call `callback`. It may be copied. */
 void make_custom_node(node_callback callback, whole_tensor *node);
 
@@ -40,7 +50,7 @@ void make_custom_node(node_callback callback, whole_tensor *node);
 typedef enum operation {
     OP_NONE, OP_VIEW, OP_RESHAPE, OP_PERMUTE, OP_TRANSPOSE, /* these compute nothing */
     OP_MUL_MAT, OP_MUL_MAT_ID, OP_ADD, OP_ADD_ID, OP_MUL, OP_SQR, OP_UNARY, OP_GLU, OP_GET_ROWS,
-    OP_REPEAT, OP_CONT, OP_OTHER
+    OP_REPEAT, OP_CONT, OP_FLASH_ATTN_EXT, OP_OTHER
 } operation;
 /* clang-format on */
 
@@ -54,21 +64,5 @@ int use_count(const graph *g, const tensor *node);
 __attribute__((format(printf, 2, 3)))
 #endif
 void log_line(unsigned level, const char *format, ...);
-
-static inline const tensor *root_of(const tensor *t) { return t->view_src ? t->view_src : t; }
-static inline size_t rows_of(const tensor *t) { return t->ne[1] * t->ne[2] * t->ne[3]; }
-static inline size_t least(size_t a, size_t b) { return a < b ? a : b; }
-static inline size_t parts(size_t whole, size_t part) { return (whole + part - 1) / part; }
-
-static inline float float_param(const tensor *node, int place) {
-    float value;
-    memcpy(&value, &node->op_params[place], sizeof value);
-    return value;
-}
-
-static inline bool overlap(const tensor *a, const tensor *b) {
-    const uintptr_t p = (uintptr_t)a->data, q = (uintptr_t)b->data;
-    return p < q + ggml.nbytes(b) && q < p + ggml.nbytes(a);
-}
 
 #endif

@@ -16,8 +16,8 @@ void unmap_pages(void *start, size_t bytes);
 /* Whether the range is a read-only view of a file, whose pages can always be read again. */
 bool is_mapped_file(const void *start, size_t bytes);
 
-/* Gives back the whole pages in a part of such a view. Returns false if they are locked. */
-bool drop_pages(const void *start, size_t bytes);
+/* Gives back the whole pages in a part of such a view, unless they are locked. */
+void drop_pages(const void *start, size_t bytes);
 
 /* What this process could still take, if files' pages made way. */
 size_t available_memory(void);

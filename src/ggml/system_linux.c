@@ -10,7 +10,7 @@
 #include "system.h"
 
 /* Python opens its ggml privately, and it is then seen only through the library that calls us. The
- * handle stays open, so that it stays loaded. Our own ggml_backend_reg_count is passed over. */
+ * handle stays open, so that it stays loaded. Our own stand-ins are passed over. */
 void *find_symbol(void *caller, const char *name) {
     Dl_info theirs, ours, found;
     void *library =
@@ -51,11 +51,11 @@ bool is_mapped_file(const void *start, size_t bytes) {
 
 /* A read maps up to 2 MB around it, but never past the end of a mapping. So the range is first made
  * a mapping of its own, by a flag that means nothing for a file. */
-bool drop_pages(const void *start, size_t bytes) {
+void drop_pages(const void *start, size_t bytes) {
     const size_t page = (size_t)sysconf(_SC_PAGESIZE), head = -(uintptr_t)start % page;
-    if (bytes < head + page) return true;
+    if (bytes < head + page) return;
     madvise((char *)start + head, (bytes - head) / page * page, MADV_DONTDUMP);
-    return madvise((char *)start + head, (bytes - head) / page * page, MADV_DONTNEED) == 0;
+    madvise((char *)start + head, (bytes - head) / page * page, MADV_DONTNEED);
 }
 
 /* The number after `key` at the start of a line, or `otherwise`, as for a limit of "max". */

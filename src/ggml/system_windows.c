@@ -29,7 +29,10 @@ void *map_pages(size_t bytes) {
     return VirtualAlloc(NULL, bytes, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
 }
 
-void unmap_pages(void *start, size_t bytes) { (void)bytes, VirtualFree(start, 0, MEM_RELEASE); }
+void unmap_pages(void *start, size_t bytes) {
+    (void)bytes;
+    VirtualFree(start, 0, MEM_RELEASE);
+}
 
 bool is_mapped_file(const void *start, size_t bytes) {
     MEMORY_BASIC_INFORMATION region;
@@ -40,16 +43,15 @@ bool is_mapped_file(const void *start, size_t bytes) {
 
 /* Unlocking pages that are not locked fails, but takes them out of the working set. Wine lets every
  * unlocking succeed, so the working set is asked first. */
-bool drop_pages(const void *start, size_t bytes) {
+void drop_pages(const void *start, size_t bytes) {
     enum { PAGE = 4096 };
     const size_t head = -(uintptr_t)start % PAGE;
-    if (bytes < head + PAGE) return true;
+    if (bytes < head + PAGE) return;
     PSAPI_WORKING_SET_EX_INFORMATION first = {.VirtualAddress = (char *)start + head};
     if (K32QueryWorkingSetEx(GetCurrentProcess(), &first, sizeof first) &&
         first.VirtualAttributes.Valid && first.VirtualAttributes.Locked)
-        return false;
+        return;
     VirtualUnlock(first.VirtualAddress, (bytes - head) / PAGE * PAGE);
-    return true;
 }
 
 /* Windows does not count pages in a working set as available, even a file's. So a model that has

@@ -2,6 +2,8 @@
 #ifndef SWIGLU_KERNELS_ALL_H
 #define SWIGLU_KERNELS_ALL_H
 
+#include "kernels/attention/column_lanes.h"
+#include "kernels/attention/query_lanes.h"
 #include "kernels/decoders/all.h"
 #include "kernels/elementwise/gate.h"
 #include "kernels/elementwise/rows.h"
@@ -84,6 +86,17 @@ static inline void widened_tiles_quantised(const slice_product *product, prefetc
         .by_f32.of = {                                                                             \
             [DECODED_TILES] = multiply_decoded, [WIDENED_TILES] = widened_tiles_quantised}},
 
+static const attention_kernels own_attention = {
+    .lanes = LANES,
+    .widen = widen_cache,
+    .cap = cap_scores,
+    .methods = {[COLUMN_LANES] = {.score = score_by_columns,
+                                  .soften = soften_by_columns,
+                                  .mix = mix_by_columns},
+                [QUERY_LANES] = {.score = score_by_queries,
+                                 .soften = soften_by_queries,
+                                 .mix = mix_by_queries}}};
+
 #define KERNEL_TABLE                                                                               \
     {                                                                                              \
         .gate = gate, .gate_backward = gate_backward, .count_magnitudes = count_magnitudes,        \
@@ -91,7 +104,7 @@ static inline void widened_tiles_quantised(const slice_product *product, prefetc
         .scale_product = scale_product, .to_16_bits = to_16_bits, .to_f32 = to_f32,                \
         .round_rows = round_rows, .pack_transposed = pack_transposed,                              \
         .narrow = IF_COMPRESSING(narrow_to_bf16), .compress = IF_COMPRESSING(compress_strip),      \
-        .expand = IF_COMPRESSING(expand_bands),                                                    \
+        .expand = IF_COMPRESSING(expand_bands), .attention = &own_attention,                       \
         .types = {FLOAT_TYPES(FLOAT_ENTRY) QUANTISED_TYPES(QUANTISED_ENTRY)},                      \
     }
 

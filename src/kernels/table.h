@@ -5,6 +5,7 @@
 
 #include "formats/types.h"
 #include "kernels/activation.h"
+#include "kernels/attention.h"
 #include "kernels/prefetch.h"
 
 enum {
@@ -181,6 +182,7 @@ typedef struct kernels {
     void (*compress)(const uint8_t *strip, size_t bands, compressed_strip *to);
     void (*expand)(const compressed_strip *from, size_t first_band, size_t end, uint8_t *strip,
                    prefetcher *ahead);
+    const attention_kernels *attention;
     type_kernels types[TYPE_COUNT];
 } kernels;
 

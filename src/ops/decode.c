@@ -1,4 +1,6 @@
 /* The public conversions to and from f32. They use the kernels' own decoders, with subnormals. */
+#include "ops/decode.h"
+
 #include "base/fp_mode.h"
 #include "formats/matrix.h"
 #include "ops/config.h"
@@ -58,7 +60,7 @@ static void decode_floats(swiglu_type type, size_t n, const uint8_t *from, float
         active_kernels()->to_f32(type, n, from, values);
 }
 
-static void decode_row(const swiglu_matrix *view, size_t row, size_t columns, float *values) {
+void swiglu_decode_row(const swiglu_matrix *view, size_t row, size_t columns, float *values) {
     const format f = format_of(view->type);
     const uint8_t *data = view->data;
     if (view->transposed) {
@@ -90,7 +92,8 @@ swiglu_status swiglu_decode(const swiglu_matrix *matrix, size_t rows, size_t col
     TRY(swiglu_check_array(&arrays, floats("values", values, rows, columns, 0, WRITTEN)));
 
     const fp_mode callers = fp_enter(FP_IEEE);
-    for (size_t row = 0; row < rows; row++) decode_row(&view, row, columns, values + row * columns);
+    for (size_t row = 0; row < rows; row++)
+        swiglu_decode_row(&view, row, columns, values + row * columns);
     if (is_set(view.scale))
         active_kernels()->scale_rows(&(row_copy){1, rows * columns, values, 0, values, 0},
                                      view.scale, false);

@@ -3,6 +3,7 @@
 #define SWIGLU_SIMD_AVX2_H
 
 #define LANES 8
+#define HAS_SIGNED_DOT 1
 #include "simd/x86.h"
 
 enum { ACCUMULATORS = 12 };
@@ -32,6 +33,7 @@ INLINE float v_add_across(vf x) { return add_across_256(x); }
 
 INLINE vf v_load_f16(const void *from) { return _mm256_cvtph_ps(load_128(from)); }
 INLINE vu v_load_u16(const void *from) { return (vu)_mm256_cvtepu16_epi32(load_128(from)); }
+INLINE vi v_load_s8(const void *from) { return (vi)_mm256_cvtepi8_epi32(_mm_loadu_si64(from)); }
 INLINE vu v_load_u8(const void *from) { return (vu)_mm256_cvtepu8_epi32(_mm_loadu_si64(from)); }
 
 INLINE void v_store_f16(void *to, vf x) {
@@ -111,6 +113,13 @@ INLINE vi v_dot_shorts(vi sum, vu a, vu b) {
 
 INLINE vi v_add_shorts(vi partial) {
     return (vi)_mm256_madd_epi16((__m256i)partial, _mm256_set1_epi16(1));
+}
+
+/* The codes' signs move to the inputs, and two products then fit a short. */
+INLINE vi v_dot_signed(vi sum, vu codes, vu inputs) {
+    const __m256i sizes = _mm256_abs_epi8((__m256i)codes);
+    return sum + v_add_shorts((vi)_mm256_maddubs_epi16(
+                     sizes, _mm256_sign_epi8((__m256i)inputs, (__m256i)codes)));
 }
 
 #endif

@@ -58,6 +58,7 @@ INLINE float v_add_across(vf x) {
 INLINE __m256i load_256(const void *from) { return _mm256_loadu_si256((const __m256i_u *)from); }
 INLINE vf v_load_f16(const void *from) { return _mm512_cvtph_ps(load_256(from)); }
 INLINE vu v_load_u16(const void *from) { return (vu)_mm512_cvtepu16_epi32(load_256(from)); }
+INLINE vi v_load_s8(const void *from) { return (vi)_mm512_cvtepi8_epi32(load_128(from)); }
 INLINE vu v_load_u8(const void *from) { return (vu)_mm512_cvtepu8_epi32(load_128(from)); }
 
 INLINE void v_store_f16(void *to, vf x) {

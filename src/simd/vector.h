@@ -17,14 +17,17 @@
 #ifdef SWIGLU_COMPACT
 #define INLINE __attribute__((unused)) static inline
 #define UNROLLED
+#define UNROLLED_TWICE
 #define ROLLED
 #elif defined(__clang__)
 #define INLINE __attribute__((always_inline, unused)) static inline
 #define UNROLLED _Pragma("clang loop unroll(full)")
+#define UNROLLED_TWICE _Pragma("clang loop unroll_count(2)")
 #define ROLLED _Pragma("clang loop unroll(disable)")
 #else
 #define INLINE __attribute__((always_inline, unused)) static inline
 #define UNROLLED _Pragma("GCC unroll 32")
+#define UNROLLED_TWICE _Pragma("GCC unroll 2")
 #define ROLLED _Pragma("GCC unroll 1")
 #endif
 
@@ -140,6 +143,7 @@ INLINE vu v_lane_numbers(void) {
 
 /* Four lanes from each of LANES / 4 places that are `apart`. */
 INLINE vu v_load_fours(const uint8_t *from, size_t apart) {
+    if (__builtin_constant_p(apart) && apart == sizeof(four_lanes)) return v_load_bits(from);
     four_lanes fours[LANES / 4];
     UNROLLED for (size_t i = 0; i < LANES / 4; i++) {
         memcpy(&fours[i], from + i * apart, sizeof *fours);
@@ -175,7 +179,11 @@ INLINE vu v_pick_shorts(const uint8_t *from, size_t bytes, vu offsets) {
     return words[0];
 }
 
-INLINE vu v_move_bits(vu x, vu from, unsigned to) { return x >> from << to; }
+/* The first lane has the lowest field, and the last the highest. */
+INLINE vu v_move_bits(vu x, vu from, unsigned to) {
+    if (from[0] >= to) return x >> (from - to);
+    return from[LANES - 1] <= to ? x << (to - from) : x >> from << to;
+}
 
 INLINE void v_load_columns(const uint8_t *from, size_t stride, size_t count, vu *words) {
     UNROLLED for (size_t done = 0; done < count; done += 4) {
@@ -211,6 +219,22 @@ INLINE vu v_gather(const uint32_t *table, const uint8_t *indices, size_t bytes, 
 #ifndef HAS_PRODUCT_BY_LANE
 /* v_accumulate, where every lane of b has one value. */
 INLINE vf v_accumulate_splat(vf a, vf b, vf c) { return v_accumulate(a, b, c); }
+#endif
+
+/* Each lane's four products of signed codes and inputs above -128, added to the sum. Only sets that
+ * say HAS_SIGNED_DOT have it. */
+#ifndef HAS_SIGNED_DOT
+#define HAS_SIGNED_DOT 0
+INLINE vi v_dot_signed(vi sum, vu codes, vu inputs) {
+    (void)codes;
+    (void)inputs;
+    return sum;
+}
+#endif
+
+/* LANES signed bytes, one for each lane. */
+#ifndef HAS_OWN_LOAD_S8
+INLINE vi v_load_s8(const void *from) { return (vi)(v_load_u8(from) << 24) >> 24; }
 #endif
 
 INLINE vf v_splat_word(const void *from) {

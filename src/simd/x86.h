@@ -4,6 +4,7 @@
 
 #include <immintrin.h>
 
+#define HAS_OWN_LOAD_S8
 #include "simd/vector.h"
 
 /* For Windows, GCC spills vectors with aligned moves to a stack that it has not aligned (its bug
