@@ -29,7 +29,18 @@ static bool run_block(const llama_model *m, llama_state *s, size_t index, size_t
                                 .y = (float *[]){s->heads, keys + cached, values + cached}};
     const swiglu_batch input = batch_of(s, tokens, s->x, NULL);
     if (!accepted(swiglu_linears_run(&qkv, &input))) return false;
-    llama_attend(m, s, tokens, keys, values);
+    llama_rotate(m, s, tokens, keys);
+
+    /* Each query is replaced with what it attends to. */
+    const swiglu_attention attention = {.heads = m->heads,
+                                        .cache_heads = m->kv_heads,
+                                        .key_width = m->head_size,
+                                        .rows = s->position + tokens,
+                                        .keys.data = keys,
+                                        .values.data = values,
+                                        .causal = true};
+    const swiglu_batch queries = batch_of(s, tokens, s->heads, s->heads);
+    if (!accepted(swiglu_attend(&attention, &queries))) return false;
     if (!project(block->output, batch_of(s, tokens, s->heads, s->x))) return false;
 
     /* The whole FFN block: x += down(silu(gate(norm x)) * up(norm x)). */
@@ -65,12 +76,14 @@ static bool measure_workspace(const llama_model *m, const swiglu_batch *batch, s
     if (!accepted(swiglu_linear_workspace_bytes(m->head, batch, largest))) return false;
     for (const llama_block *block = m->blocks; block < m->blocks + m->block_count; block++) {
         const swiglu_linears qkv = {.layers = block->qkv, .count = 3};
-        size_t bytes[3];
-        if (!accepted(swiglu_linears_workspace_bytes(&qkv, batch, &bytes[0])) ||
+        const swiglu_attention attention = {.heads = m->heads, .key_width = m->head_size};
+        size_t bytes[4];
+        if (!accepted(swiglu_attend_workspace_bytes(&attention, batch, &bytes[3])) ||
+            !accepted(swiglu_linears_workspace_bytes(&qkv, batch, &bytes[0])) ||
             !accepted(swiglu_linear_workspace_bytes(block->output, batch, &bytes[1])) ||
             !accepted(swiglu_layer_workspace_bytes(block->ffn, batch, &bytes[2])))
             return false;
-        for (size_t i = 0; i < 3; i++)
+        for (size_t i = 0; i < 4; i++)
             if (bytes[i] > *largest) *largest = bytes[i];
     }
     return true;

@@ -1,12 +1,12 @@
 /* A Llama-architecture model on the library's inference layers. The library does every product and
- * every norm; what is left for an engine is attention. */
+ * every norm; what is left for an engine is positions and the cache. */
 #ifndef GENERATE_LLAMA_H
 #define GENERATE_LLAMA_H
 
 #include "gguf.h"
 #include "swiglu.h"
 
-enum { LLAMA_MAX_HEAD_SIZE = 8192 }; /* a head is summed on the stack */
+enum { LLAMA_MAX_HEAD_SIZE = 8192 }; /* as in swiglu_attention */
 
 typedef struct llama_settings {
     bool pack, fast;
@@ -58,10 +58,8 @@ bool llama_state_create(const llama_model *model, size_t capacity, size_t batch,
                         llama_state *state);
 void llama_state_free(llama_state *state);
 
-/* Rotates the new tokens' queries and keys, and replaces each query with what it attends to. The
- * keys and values are one block's, from position 0 on. */
-void llama_attend(const llama_model *model, const llama_state *state, size_t tokens, float *keys,
-                  const float *values);
+/* Rotates the new tokens' queries and keys. The keys are one block's, from position 0 on. */
+void llama_rotate(const llama_model *model, const llama_state *state, size_t tokens, float *keys);
 
 /* Appends tokens to the sequence, and writes the logits of the last `logit_rows` of them. */
 bool llama_forward(const llama_model *model, llama_state *state, const size_t *ids, size_t tokens,

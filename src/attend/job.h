@@ -12,7 +12,7 @@
 
 enum {
     /* Enough that widening a block costs little, and few enough for the L2 cache. */
-    ITEM_QUERIES = 192,
+    ITEM_QUERIES = 384,
     /* All the splits' results together are for at most so many queries. */
     MOST_SPLIT_QUERIES = 2048,
     MOST_SPLITS = 64

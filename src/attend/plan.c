@@ -29,7 +29,9 @@ static size_t queries_of_head(const attention_job *job) { return job->tokens * j
 static attention_method_id choose_method(const attention_job *job) {
     enum { FEWEST_ROWS = 32 };
     const size_t queries = queries_of_head(job), lanes = active_kernels()->attention->lanes;
-    const bool fills = queries > lanes && 4 * queries >= 3 * round_up(queries, lanes);
+    const format keys = format_of(job->sides[KEYS].type); /* quantised ones are widened only once */
+    const bool fills =
+        queries + is_quantised(&keys) > lanes && 4 * queries >= 3 * round_up(queries, lanes);
     return fills && job->rows.end - job->rows.begin >= FEWEST_ROWS ? QUERY_LANES : COLUMN_LANES;
 }
 

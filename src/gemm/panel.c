@@ -45,16 +45,21 @@ static void multiply_slices(product_plan plan, const panel_product *p, slice_pro
 }
 
 /* The kernel takes the caller's rows over their whole depth. */
-static void multiply_rows(product_plan plan, const panel *p, slice_product whole) {
+static void multiply_rows(product_plan plan, const panel *p, const panel *next,
+                          slice_product whole) {
     whole.rows = swiglu_source_at(p->matrix, p->row, p->column, p->depth);
     whole.row_count = p->rows;
+    if (next->matrix && !next->matrix->packed)
+        whole.jump = (uintptr_t)borrowed_at(next->matrix, next->row, next->column) -
+                     ((uintptr_t)whole.rows.data + p->rows * whole.rows.stride);
     whole.across_pages = plan.across_pages;
     whole.lead = plan.lead;
     products_for(p->matrix)->of[plan.kernel](&whole, &NO_PREFETCHES);
 }
 
 /* The same for packed strips. No load is in flight between two calls, so little is done there. */
-static void multiply_long_strips(product_plan plan, const panel *p, slice_product whole) {
+static void multiply_long_strips(product_plan plan, const panel *p, const panel *next,
+                                 slice_product whole) {
     multiply_fn *const multiply = products_for(p->matrix)->of[plan.kernel];
     const size_t strips = whole.weights.strips, step = plan.height / STRIP;
     prefetcher none = NO_PREFETCHES;
@@ -64,6 +69,8 @@ static void multiply_long_strips(product_plan plan, const panel *p, slice_produc
     for (size_t strip = 0; strip < strips; strip += step, whole.sums += plan.height) {
         whole.weights.data = packed_strip(p, strip);
         whole.weights.strips = min_size(step, strips - strip);
+        if (strip + step >= strips && next->matrix && next->matrix->packed)
+            whole.jump = (uintptr_t)packed_strip(next, 0) - (uintptr_t)packed_strip(p, strips);
         multiply(&whole, &none);
     }
 }
@@ -98,9 +105,9 @@ void swiglu_multiply_by_plan(product_plan plan, const panel_product *product,
     for (size_t token = 0; all->matrix->input == INT8_INPUT && token < product->tokens; token++)
         memset(product->sums + token * PANEL, 0, whole.weights.strips * STRIP * sizeof(float));
     if (source == FROM_ROWS)
-        multiply_rows(plan, all, whole);
+        multiply_rows(plan, all, &product->next, whole);
     else if (source == FROM_LONG_STRIPS && all->matrix->packed)
-        multiply_long_strips(plan, all, whole);
+        multiply_long_strips(plan, all, &product->next, whole);
     else
         multiply_by_heights(plan, product, whole, scratch);
 }

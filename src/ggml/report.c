@@ -1,6 +1,7 @@
 #include "report.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "choices.h"
 #include "lock.h"
@@ -45,6 +46,11 @@ void add_to_report(report *r, const graph *g) {
     if (has_new ? g->nodes[g->n_nodes - 1]->flags & FLAG_OUTPUT : has_old) finish_report(r);
 }
 
+static int larger_first(const void *a, const void *b) {
+    const size_t left = ((const struct fate *)a)->bytes, right = ((const struct fate *)b)->bytes;
+    return (left < right) - (left > right);
+}
+
 void finish_report(report *r) {
     enum { LINE = 1000 };
     static atomic_bool locked;
@@ -52,11 +58,12 @@ void finish_report(report *r) {
     if (r->is_printed || !r->fates->what) return;
     r->is_printed = true;
     map_clear(&r->seen, NULL);
+    qsort(r->fates, MOST_FATES, sizeof *r->fates, larger_first);
     char line[LINE] = "";
     for (const struct fate *f = r->fates; f->what; f++)
         snprintf(line + strlen(line), LINE - strlen(line), "%s%.1f MB %s%s%s",
-                 f == r->fates ? "" : "; ", (double)f->bytes / 1e6, f->what, f->why ? ", as " : "",
-                 f->why ? f->why : "");
+                 f == r->fates ? "" : "; ", (double)divide_up(f->bytes, 100000) / 10, f->what,
+                 f->why ? ", as " : "", f->why ? f->why : "");
     lock(&locked);
     if (strcmp(line, last) != 0) say("swiglu: weights: %s", line);
     memcpy(last, line, LINE);

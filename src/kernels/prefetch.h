@@ -47,13 +47,16 @@ __attribute__((always_inline)) static inline void prefetch_bytes(uintptr_t addre
         prefetch_line(address + offset, level);
 }
 
+enum { PAGE_BYTES = 4096 };
+static inline size_t lead_across_pages(size_t lead) { return 3 * (size_t)PAGE_BYTES + lead / 4; }
+
 /* The same for one long stream, as four: while the reader goes through four pages, each of the next
  * four is fetched at a quarter of its pace, and with a quarter of the lead. Intel's own prefetcher
  * runs ahead in each page by itself, so more lines are on their way. */
 __attribute__((always_inline)) static inline void prefetch_across_pages(uintptr_t reader,
                                                                         size_t lead, size_t bytes) {
-    const size_t page = 4096;
-    const uintptr_t address = reader + 3 * page + lead / 4, done = address % (4 * page);
+    const size_t page = PAGE_BYTES;
+    const uintptr_t address = reader + lead_across_pages(lead), done = address % (4 * page);
 #pragma GCC unroll 4
     for (size_t i = 0; i < 4; i++)
         prefetch_bytes(address - done + i * page + done / 4, bytes / 4, INTO_L1);

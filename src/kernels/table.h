@@ -62,6 +62,7 @@ typedef struct slice_product {
     size_t input_step; /* the bytes from there to the next slice's */
     size_t tokens;
     size_t lead; /* for a kernel that prefetches by itself: how many bytes ahead, or 0 */
+    size_t jump; /* from the end of those weights to the next ones, where that lead goes on */
     cache_level level;
     bool across_pages;
     float *sums;

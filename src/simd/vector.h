@@ -17,17 +17,14 @@
 #ifdef SWIGLU_COMPACT
 #define INLINE __attribute__((unused)) static inline
 #define UNROLLED
-#define UNROLLED_TWICE
 #define ROLLED
 #elif defined(__clang__)
 #define INLINE __attribute__((always_inline, unused)) static inline
 #define UNROLLED _Pragma("clang loop unroll(full)")
-#define UNROLLED_TWICE _Pragma("clang loop unroll_count(2)")
 #define ROLLED _Pragma("clang loop unroll(disable)")
 #else
 #define INLINE __attribute__((always_inline, unused)) static inline
 #define UNROLLED _Pragma("GCC unroll 32")
-#define UNROLLED_TWICE _Pragma("GCC unroll 2")
 #define ROLLED _Pragma("GCC unroll 1")
 #endif
 

@@ -221,9 +221,28 @@ TEST(rmsnorm_never_allocates) {
     tear_down();
 }
 
+static swiglu_status attend_to_x(const swiglu_batch *batch) {
+    return swiglu_attend(&(swiglu_attention){.heads = 1,
+                                             .key_width = D,
+                                             .rows = batch->tokens,
+                                             .keys.data = batch->x,
+                                             .values.data = batch->x},
+                         batch);
+}
+
+TEST(attention_allocates_only_without_a_workspace) {
+    swiglu_batch batch = {
+        .tokens = 3, .x = random_floats(3 * D, 1), .y = guarded_floats(3 * D), .threads = 1};
+    assert_int_equal(allocations_of(attend_to_x, &batch), 1);
+    assert_ok(swiglu_attend_workspace_bytes(&(swiglu_attention){.heads = 1, .key_width = D}, &batch,
+                                            &batch.workspace_bytes));
+    batch.workspace = guarded(batch.workspace_bytes);
+    assert_int_equal(allocations_of(attend_to_x, &batch), 0);
+}
+
 int main(void) {
-    return RUN_TESTS(CASE(a_workspace_of_exactly_the_size_asked_avoids_all_allocation),
-                     CASE(each_allocation_fails_cleanly),
-                     CASE(a_layer_in_the_callers_memory_allocates_nothing),
-                     CASE(rmsnorm_never_allocates));
+    return RUN_TESTS(
+        CASE(a_workspace_of_exactly_the_size_asked_avoids_all_allocation),
+        CASE(each_allocation_fails_cleanly), CASE(a_layer_in_the_callers_memory_allocates_nothing),
+        CASE(rmsnorm_never_allocates), CASE(attention_allocates_only_without_a_workspace));
 }

@@ -87,6 +87,23 @@ TEST(layers_and_experts) {
         }
 }
 
+TEST(attention_on_every_type) {
+    enum { WIDTH = 256, ROWS = 40, TOKENS = 16 };
+    for (size_t t = 0; t < TYPES; t++) {
+        if (types[t] == SWIGLU_I8_GROUPED) continue;
+        const swiglu_matrix cache = random_matrix(types[t], ROWS, WIDTH, (matrix_style){0});
+        const swiglu_attention a = {.heads = 1,
+                                    .key_width = WIDTH,
+                                    .rows = ROWS,
+                                    .keys = cache,
+                                    .values = cache,
+                                    .causal = true};
+        const swiglu_batch batch =
+            random_batch(&(batch_case){.tokens = t % 2 ? 1 : TOKENS}, WIDTH, WIDTH);
+        assert_small_stack(assert_ok(swiglu_attend(&a, &batch)));
+    }
+}
+
 TEST(training) {
     for (size_t i = 0; i < 4; i++) {
         const training_step step = random_training_step(&(training_case){
@@ -102,5 +119,5 @@ TEST(training) {
 
 int main(void) {
     return RUN_TESTS(CASE(a_large_frame_is_seen), CASE(every_type_on_every_path),
-                     CASE(layers_and_experts), CASE(training));
+                     CASE(layers_and_experts), CASE(attention_on_every_type), CASE(training));
 }

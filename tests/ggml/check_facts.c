@@ -34,11 +34,11 @@ IN_PARAMS(mem_size);
 IN_PARAMS(mem_buffer);
 IN_PARAMS(no_alloc);
 SAME(sizeof(context_params), sizeof(struct ggml_init_params));
-SAME(offsetof(struct ggml_backend_dev_props, name), 0);
 
 SAME(TYPE_F32, GGML_TYPE_F32);
 SAME(TYPE_I32, GGML_TYPE_I32);
 SAME(USAGE_WEIGHTS, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
+SAME(USAGE_COMPUTE, GGML_BACKEND_BUFFER_USAGE_COMPUTE);
 SAME(FLAG_INPUT, GGML_TENSOR_FLAG_INPUT);
 SAME(FLAG_OUTPUT, GGML_TENSOR_FLAG_OUTPUT);
 SAME(DEVICE_CPU, GGML_BACKEND_DEVICE_TYPE_CPU);
@@ -54,8 +54,6 @@ SAME(PRECISION_BF16, GGML_PREC_BF16);
 SAME(PRECISION_Q8, GGML_PREC_Q8);
 SAME(offsetof(struct ggml_backend_buffer, iface.free_buffer), 0);
 SAME(offsetof(struct ggml_backend_reg, api_version), 0);
-SAME(offsetof(struct ggml_backend_device, reg) + 2 * sizeof(void *),
-     sizeof(struct ggml_backend_device));
 SAME_PLACE(graph, n_nodes, struct ggml_cgraph, n_nodes);
 SAME_PLACE(graph, nodes, struct ggml_cgraph, nodes);
 SAME_PLACE(graph, use_counts, struct ggml_cgraph, use_counts);

@@ -9,7 +9,8 @@ void read_log(enum ggml_log_level level, const char *text, void *unused) {
     if (level == GGML_LOG_LEVEL_ERROR) fputs(text, stderr);
     if (strncmp(text, "swiglu: ran ", 12) != 0) return;
     int *const fields[] = {&last_report.products, &last_report.groups, &last_report.ffns,
-                           &last_report.mixtures, &last_report.rounds};
+                           &last_report.experts,  &last_report.heads,  &last_report.attentions,
+                           &last_report.rounds};
     char *rest = (char *)text;
     for (size_t i = 0; i < sizeof fields / sizeof *fields; i++)
         *fields[i] = (int)strtol(rest + strcspn(rest, "0123456789"), &rest, 10);
@@ -19,6 +20,38 @@ void load_backends(void) {
     ggml_log_set(read_log, NULL);
     ggml_backend_load_all();
     CHECK(ggml_backend_reg_count() > 0 && cpu_device());
+}
+
+struct ggml_context *new_context(void) {
+    return ggml_init((struct ggml_init_params){.mem_size = 1 << 20, .no_alloc = true});
+}
+
+ggml_backend_t start_cpu(int threads) {
+    ggml_backend_t backend = ggml_backend_dev_init(cpu_device(), NULL);
+    PROCEDURE(ggml_backend_set_n_threads_t, cpu_device(), "ggml_backend_set_n_threads")
+    (backend, threads);
+    return backend;
+}
+
+report stop_cpu(ggml_backend_t backend) {
+    last_report = (report){0};
+    ggml_backend_free(backend);
+    return last_report;
+}
+
+bool cpu_accepts(ggml_backend_buffer_type_t type, const struct ggml_tensor *weight, int used) {
+    struct ggml_context *c = new_context();
+    struct ggml_tensor *w = ggml_set_name(ggml_dup_tensor(c, weight), weight->name);
+    struct ggml_tensor *x =
+        ggml_new_tensor_3d(c, GGML_TYPE_F32, w->ne[0], used ? used : 512, used ? 512 : w->ne[2]);
+    w->buffer = ggml_backend_buft_alloc_buffer(type, 0);
+    const bool accepts = ggml_backend_dev_supports_op(
+        cpu_device(),
+        used ? ggml_mul_mat_id(c, w, x, ggml_new_tensor_2d(c, GGML_TYPE_I32, used, 512))
+             : ggml_mul_mat(c, w, x));
+    ggml_backend_buffer_free(w->buffer);
+    ggml_free(c);
+    return accepts;
 }
 
 double relative_error(const float *values, const float *truth, int count) {

@@ -24,7 +24,7 @@ static inline ggml_backend_dev_t cpu_device(void) {
 
 /* A back end logs what the module ran for it, when it is freed. */
 typedef struct report {
-    int products, groups, ffns, mixtures, rounds;
+    int products, groups, ffns, experts, heads, attentions, rounds;
 } report;
 extern _Thread_local report last_report;
 
@@ -33,6 +33,16 @@ void read_log(enum ggml_log_level level, const char *text, void *unused);
 
 /* Loads ggml's back ends, and the module in whichever way the environment says. */
 void load_backends(void);
+
+struct ggml_context *new_context(void);
+ggml_backend_t start_cpu(int threads);
+
+/* Frees the back end, and gives what the module ran for it. */
+report stop_cpu(ggml_backend_t backend);
+
+/* A loader's question: whether the CPU would multiply by the weight in such a buffer. A weight of
+ * several matrices is experts, of which a token uses `used`. */
+bool cpu_accepts(ggml_backend_buffer_type_t type, const struct ggml_tensor *weight, int used);
 
 double relative_error(const float *values, const float *truth, int count);
 

@@ -13,17 +13,14 @@ enum { WIDTH = 256, HEAD = 64, RANK = 8, MOST_NODES = 256 };
 
 typedef struct ggml_tensor tensor;
 
-static struct ggml_context *new_context(void) {
-    const size_t bytes = MOST_NODES * ggml_tensor_overhead() + ggml_graph_overhead();
-    return ggml_init((struct ggml_init_params){.mem_size = bytes, .no_alloc = true});
-}
+ggml_backend_buffer_type_t repacking;
 
 static bool is_merged(const design *d) { return d->form >= MERGED && d->form <= MERGED_VIEWS; }
 
 static void declare_tensors(model *m, loading how) {
     const design *d = &m->design;
     const int experts = d->experts ? d->experts : 1, hidden = d->hidden ? d->hidden : 256;
-    const int vocabulary = d->vocabulary ? d->vocabulary : 100, up = hidden << is_merged(d);
+    const int vocabulary = 100, up = hidden << is_merged(d);
     const enum ggml_type f32 = GGML_TYPE_F32;
     const struct {
         enum ggml_type type;
@@ -55,6 +52,18 @@ static void declare_tensors(model *m, loading how) {
     for (int i = 0; i < TENSORS; i++)
         m->tensors[i] = ggml_new_tensor_3d(m->context, how == WIDENED ? f32 : shapes[i].type,
                                            shapes[i].columns, shapes[i].rows, shapes[i].count);
+    for (int i = 0; i < TENSORS; i++) ggml_format_name(m->tensors[i], "tensor %d", i);
+}
+
+static void ask_where_weights_go(const model *m) {
+    for (int i = OUTPUT; i < TENSORS; i++) {
+        const tensor *w = m->tensors[i];
+        const int used = i >= GATE ? m->design.used : 0;
+        if (w->type == GGML_TYPE_F32) continue;
+        const bool is_4_bit = w->type == GGML_TYPE_Q4_0 || w->type == GGML_TYPE_Q4_K;
+        if (repacking && is_4_bit) cpu_accepts(repacking, w, used);
+        CHECK(cpu_accepts(ggml_backend_cpu_buffer_type(), w, used));
+    }
 }
 
 static char *map_file(FILE *file, size_t bytes, bool writable) {
@@ -80,7 +89,7 @@ static void unmap_file(char *view, size_t bytes) {
 #endif
 }
 
-static void map_tensors(model *m, void *const *contents) {
+static void map_tensors(model *m, void *const *contents, bool apart) {
     FILE *file = tmpfile();
     CHECK(file);
     size_t offsets[TENSORS];
@@ -94,15 +103,17 @@ static void map_tensors(model *m, void *const *contents) {
     m->mapping = map_file(file, m->mapped_bytes, false);
     m->writable = map_file(file, m->mapped_bytes, true);
     CHECK(fclose(file) == 0);
-    m->buffer = ggml_backend_dev_buffer_from_host_ptr(cpu_device(), m->mapping, m->mapped_bytes, 0);
-    for (int i = 0; i < TENSORS; i++)
-        CHECK(ggml_backend_tensor_alloc(m->buffer, m->tensors[i], m->mapping + offsets[i]) ==
+    for (int i = 0; i < TENSORS; i++) {
+        char *start = m->mapping + offsets[i];
+        const size_t bytes = apart ? ggml_nbytes(m->tensors[i]) : m->mapped_bytes;
+        if (apart || i == 0)
+            m->buffers[i] = ggml_backend_dev_buffer_from_host_ptr(cpu_device(), start, bytes, 0);
+        CHECK(ggml_backend_tensor_alloc(m->buffers[apart * i], m->tensors[i], start) ==
               GGML_STATUS_SUCCESS);
+    }
 }
 
 model load_model(const design *d, loading how) {
-    if (how != MAPPED_NO_REPACK)
-        CHECK(PROCEDURE(void *, cpu_device(), "ggml_backend_dev_get_extra_bufts"));
     model m = {.design = *d, .context = new_context()}, narrow = m;
     narrow.context = new_context();
     declare_tensors(&m, how);
@@ -114,22 +125,24 @@ model load_model(const design *d, loading how) {
         for (int e = 0; e < m.tensors[i]->ne[0]; e++)
             ((float *)contents[i])[e] = 0.6f + 0.1f * (float)((e + i) % 11);
     if (d->zero_scale) *(float *)contents[UP + 2] = 0;
-    if (how == MAPPED || how == MAPPED_NO_REPACK) {
-        map_tensors(&m, contents);
+    ask_where_weights_go(&m);
+    if (how == MAPPED || how == MAPPED_APART) {
+        map_tensors(&m, contents, how == MAPPED_APART);
     } else {
-        m.buffer =
+        m.buffers[0] =
             ggml_backend_alloc_ctx_tensors_from_buft(m.context, ggml_backend_cpu_buffer_type());
         for (int i = 0; i < TENSORS; i++)
             ggml_backend_tensor_set(m.tensors[i], contents[i], 0, ggml_nbytes(m.tensors[i]));
     }
-    ggml_backend_buffer_set_usage(m.buffer, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
+    for (int i = 0; i < TENSORS && m.buffers[i]; i++)
+        ggml_backend_buffer_set_usage(m.buffers[i], GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
     for (int i = 0; i < TENSORS; i++) free(contents[i]);
     ggml_free(narrow.context);
     return m;
 }
 
 void free_model(model *m) {
-    ggml_backend_buffer_free(m->buffer);
+    for (int i = 0; i < TENSORS; i++) ggml_backend_buffer_free(m->buffers[i]);
     if (m->mapping) unmap_file(m->mapping, m->mapped_bytes);
     if (m->writable) unmap_file(m->writable, m->mapped_bytes);
     ggml_free(m->context);
@@ -273,7 +286,7 @@ float *run_model(const model *m, ggml_backend_t *backends, int count, int tokens
     tensor *logits = build_logits(&b);
     ggml_set_output(logits);
     ggml_backend_sched_t scheduler =
-        ggml_backend_sched_new(backends, NULL, count, GGML_DEFAULT_GRAPH_SIZE, false, true);
+        ggml_backend_sched_new(backends, NULL, count, MOST_NODES, false, true);
     CHECK(ggml_backend_sched_alloc_graph(scheduler, b.graph));
     for (int32_t i = 0; i < tokens; i++) {
         const int32_t id = (37 * i + 5) % (int32_t)(m->tensors[EMBEDDINGS]->ne[1] / 2);
@@ -290,12 +303,9 @@ float *run_model(const model *m, ggml_backend_t *backends, int count, int tokens
 }
 
 float *run_on_cpu(const model *m, int tokens, int threads) {
-    ggml_backend_t backend = ggml_backend_dev_init(cpu_device(), NULL);
-    PROCEDURE(ggml_backend_set_n_threads_t, cpu_device(), "ggml_backend_set_n_threads")
-    (backend, threads);
+    ggml_backend_t backend = start_cpu(threads);
     float *logits = run_model(m, &backend, 1, tokens);
-    last_report = (report){0};
-    ggml_backend_free(backend);
+    stop_cpu(backend);
     return logits;
 }
 

@@ -18,7 +18,6 @@ typedef struct design {
     enum ggml_type type, down_type; /* down_type is also the vocabulary's */
     enum ggml_glu_op glu;
     ffn_form form;
-    int vocabulary;     /* 0 for 100 */
     int hidden;         /* 0 for 256 */
     int experts, used;  /* 0 for a dense model */
     bool biases;        /* on Q and the FFN */
@@ -37,8 +36,8 @@ typedef struct design {
 typedef enum loading {
     COPIED,
     MAPPED,
-    MAPPED_NO_REPACK,
-    WIDENED /* copied, with the same values as f32 */
+    MAPPED_APART, /* with a buffer for each tensor */
+    WIDENED       /* copied, with the same values as f32 */
 } loading;
 
 /* Each matrix of the FFN is followed by its bias and its scale. */
@@ -53,11 +52,13 @@ typedef struct model {
     design design;
     struct ggml_tensor *tensors[TENSORS];
     struct ggml_context *context;
-    ggml_backend_buffer_t buffer;
+    ggml_backend_buffer_t buffers[TENSORS];
     char *mapping, *writable; /* two views of one file */
     size_t mapped_bytes;
 } model;
 
+/* If there is such a type of buffer, the loader first offers it each 4-bit weight. */
+extern ggml_backend_buffer_type_t repacking;
 model load_model(const design *d, loading how);
 void free_model(model *m);
 

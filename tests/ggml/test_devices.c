@@ -1,8 +1,8 @@
 /* Other devices beside the module: a GPU, BLAS and ggml's repacking buffers, all of them mocks. It
  * notes what they get, loads the module that its argument names, and compares. */
-#include <ggml-backend-impl.h>
 #include <ggml-impl.h>
 
+#include "mock_memory.h"
 #include "model.h"
 
 /* A GPU has memory of its own, and asks for products of 32 tokens or more. BLAS takes those too,
@@ -23,7 +23,8 @@ static bool is_product(const struct ggml_tensor *node) {
 }
 
 static bool is_long_product(ggml_backend_dev_t d, const struct ggml_tensor *node) {
-    return (void)d, is_product(node) && node->ne[node->op == GGML_OP_MUL_MAT ? 1 : 2] >= 32;
+    (void)d;
+    return is_product(node) && node->ne[node->op == GGML_OP_MUL_MAT ? 1 : 2] >= 32;
 }
 
 static bool supports(ggml_backend_dev_t d, const struct ggml_tensor *node) {
@@ -44,21 +45,6 @@ static enum ggml_backend_dev_type type_of(ggml_backend_dev_t d) {
 
 static const char *device_name(ggml_backend_dev_t d) { return ((mock *)d)->name; }
 static const char *backend_name(ggml_backend_t b) { return device_name(b->device); }
-static const char *memory_name(ggml_backend_buffer_type_t type) { return type->context; }
-static size_t alignment(ggml_backend_buffer_type_t type) { return (void)type, 64; }
-
-static ggml_backend_buffer_t allocate(ggml_backend_buffer_type_t type, size_t bytes) {
-    ggml_backend_buffer_t b = ggml_backend_buft_alloc_buffer(ggml_backend_cpu_buffer_type(), bytes);
-    b->buft = type;
-    return b;
-}
-
-static struct ggml_backend_buffer_type private_memory(const char *name, ggml_backend_dev_t d) {
-    return (struct ggml_backend_buffer_type){
-        {.get_name = memory_name, .alloc_buffer = allocate, .get_alignment = alignment},
-        d,
-        (void *)name};
-}
 
 static enum ggml_status compute(ggml_backend_t b, struct ggml_cgraph *graph) {
     for (int i = 0; i < graph->n_nodes; i++) {
@@ -84,13 +70,9 @@ static void make_mock(mock *m) {
 
 /* Whether a loader would put a weight in a repacking buffer of this name. */
 static bool keeps_its_weights(const char *name, enum ggml_type type, int rows) {
-    struct ggml_backend_buffer_type repacking = private_memory(name, cpu_device());
-    struct ggml_context *c = ggml_init((struct ggml_init_params){1 << 12, NULL, true});
-    struct ggml_tensor *w = ggml_new_tensor_2d(c, type, 256, rows);
-    w->buffer = ggml_backend_buft_alloc_buffer(&repacking, 0);
-    const bool keeps = ggml_backend_dev_supports_op(
-        cpu_device(), ggml_mul_mat(c, w, ggml_new_tensor_2d(c, GGML_TYPE_F32, 256, 512)));
-    ggml_backend_buffer_free(w->buffer);
+    struct ggml_backend_buffer_type memory = private_memory(name, cpu_device());
+    struct ggml_context *c = new_context();
+    const bool keeps = cpu_accepts(&memory, ggml_new_tensor_2d(c, type, 1024, rows), 0);
     ggml_free(c);
     return keeps;
 }
@@ -101,13 +83,18 @@ typedef struct outcome {
     float logits[100];
 } outcome;
 
-static const design mixture = {"experts",          GGML_TYPE_Q8_0, GGML_TYPE_Q8_0,
-                               GGML_GLU_OP_SWIGLU, .experts = 4,   .used = 2};
+static const design mixture = {.name = "experts",
+                               .type = GGML_TYPE_Q4_0,
+                               .down_type = GGML_TYPE_Q4_0,
+                               .glu = GGML_GLU_OP_SWIGLU,
+                               .hidden = 1024,
+                               .experts = 4,
+                               .used = 2};
 
 /* With a GPU, it holds all but the experts, as under --cpu-moe. */
-static outcome run_beside(bool with_gpu, bool with_blas, int tokens) {
-    model m = load_model(&mixture, MAPPED), on_gpu = load_model(&mixture, COPIED), mixed = m;
-    on_gpu.buffer->buft = &gpu_memory;
+static outcome run_beside(bool with_gpu, bool with_blas, int tokens, loading how) {
+    model m = load_model(&mixture, how), on_gpu = load_model(&mixture, COPIED), mixed = m;
+    on_gpu.buffers[0]->buft = &gpu_memory;
     for (int i = OUTPUT; with_gpu && i < GATE; i++) mixed.tensors[i] = on_gpu.tensors[i];
     ggml_backend_t backends[3];
     int count = 0;
@@ -131,6 +118,21 @@ static bool agree(const outcome *a, const outcome *b) {
     return relative_error(a->logits, b->logits, 100) < 10.0 / 254;
 }
 
+/* A GPU could not have read them, so it must not get them because we claimed them. */
+static void check_repacked_experts_stay_on_the_cpu(const outcome *prompt) {
+    struct ggml_backend_buffer_type memory = private_memory("CPU_REPACK", cpu_device());
+    repacking = &memory;
+    CHECK(!keeps_its_weights("CPU_REPACK", GGML_TYPE_Q4_0, 512));
+    for (loading how = COPIED; how <= MAPPED; how++) {
+        const outcome now = run_beside(true, false, 32, how);
+        CHECK(now.gpu_work < prompt->gpu_work / 2 && now.cpu.experts == 3 && agree(&now, prompt));
+    }
+    model m = load_model(&mixture, MAPPED);
+    CHECK(is_packed(&m, GATE));
+    free_model(&m);
+    repacking = NULL;
+}
+
 int main(int argc, char **argv) {
     CHECK(argc == 2);
     const bool always = getenv("SWIGLU_GGML_PACK") != NULL;
@@ -140,34 +142,36 @@ int main(int argc, char **argv) {
     make_mock(&gpu);
     make_mock(&blas);
     ggml_backend_device_register(&blas.device);
-    const outcome on_blas = run_beside(false, true, 32), token = run_beside(true, false, 1),
-                  prompt = run_beside(true, false, 32), both = run_beside(true, true, 32);
+    const outcome on_blas = run_beside(false, true, 32, MAPPED),
+                  token = run_beside(true, false, 1, MAPPED),
+                  prompt = run_beside(true, false, 32, MAPPED),
+                  both = run_beside(true, true, 32, MAPPED);
     CHECK(on_blas.blas_work && token.gpu_work && prompt.gpu_work > 32 * token.gpu_work);
-    CHECK(keeps_its_weights("CPU_REPACK", GGML_TYPE_Q4_0, 64));
+    CHECK(keeps_its_weights("CPU_REPACK", GGML_TYPE_Q4_0, 512));
     CHECK(ggml_backend_load(argv[1]));
 
-    outcome now = run_beside(false, true, 32);
+    outcome now = run_beside(false, true, 32, MAPPED);
     const int router_work = 32 * 256 * mixture.experts; /* whose matrix is too narrow for us */
-    CHECK(now.blas_work == router_work && now.cpu.mixtures == 1 && agree(&now, &on_blas));
-#ifdef __x86_64__
-    CHECK(!keeps_its_weights("CPU_REPACK", GGML_TYPE_Q4_0, 64));
-#endif
-    CHECK(keeps_its_weights("CPU_REPACK", GGML_TYPE_Q8_K, 64));
-    CHECK(keeps_its_weights("CPU_REPACK", GGML_TYPE_Q4_0, 32) == !always);
-    CHECK(keeps_its_weights("AMX", GGML_TYPE_Q4_0, 64) == !always);
-    CHECK(keeps_its_weights("CPU_KLEIDIAI", GGML_TYPE_Q4_0, 64) == !always);
+    CHECK(now.blas_work == router_work && now.cpu.experts == 1 && agree(&now, &on_blas));
+    CHECK(keeps_its_weights("CPU_REPACK", GGML_TYPE_Q8_K, 512));
+    CHECK(keeps_its_weights("CPU_REPACK", GGML_TYPE_Q4_0, 32));
+    CHECK(keeps_its_weights("CPU_REPACK", GGML_TYPE_Q4_0, 256) ==
+          !always); /* one token would be ggml's */
+    CHECK(keeps_its_weights("AMX", GGML_TYPE_Q4_0, 512) == !always);
+    CHECK(keeps_its_weights("CPU_KLEIDIAI", GGML_TYPE_Q4_0, 512) == !always);
 
     ggml_backend_device_register(&gpu.device);
-    CHECK(keeps_its_weights("CPU_REPACK", GGML_TYPE_Q4_0, 64) == !always);
-    now = run_beside(true, false, 1);
-    CHECK(now.gpu_work == token.gpu_work && now.cpu.mixtures == 1 && agree(&now, &token));
-    now = run_beside(true, false, 32);
-    CHECK(now.gpu_work == prompt.gpu_work && now.cpu.mixtures == 0 && agree(&now, &prompt));
-    now = run_beside(true, true, 32);
+    now = run_beside(true, false, 1, MAPPED); /* whose experts end a graph, and so are not fused */
+    CHECK(now.gpu_work == token.gpu_work && now.cpu.experts == 3 && agree(&now, &token));
+    now = run_beside(true, false, 32, MAPPED);
+    CHECK(now.gpu_work == prompt.gpu_work && now.cpu.experts == 0 && agree(&now, &prompt));
+    now = run_beside(true, true, 32, MAPPED);
     CHECK(now.gpu_work == both.gpu_work && agree(&now, &both));
-    model m = load_model(&mixture, MAPPED);
-    CHECK(is_packed(&m, GATE) == always);
-    free_model(&m);
+    now = run_beside(false, true, 32, MAPPED); /* as under --device none */
+    CHECK(now.blas_work == router_work && now.cpu.experts == 1);
+#ifdef __x86_64__
+    check_repacked_experts_stay_on_the_cpu(&prompt);
+#endif
     ggml_backend_free(plain_cpu);
     return 0;
 }

@@ -7,7 +7,7 @@
 
 #include "common.h"
 
-enum { WIDTH = 256, HIDDEN = 512, LAYERS = 2, VOCABULARY = 128, EXPERTS = 2, PROMPT = 40 };
+enum { WIDTH = 256, HIDDEN = 2048, LAYERS = 2, VOCABULARY = 128, EXPERTS = 2, PROMPT = 40 };
 
 typedef struct architecture {
     const char *name;
@@ -98,7 +98,7 @@ static void add_layer(writer *w, const architecture *a) {
 
 /* Every token uses every expert, so that rounding cannot change a choice. */
 static void write_model(const char *path, const architecture *a, bool widened) {
-    writer w = {gguf_init_empty(), ggml_init((struct ggml_init_params){32 << 20, NULL, false}),
+    writer w = {gguf_init_empty(), ggml_init((struct ggml_init_params){64 << 20, NULL, false}),
                 a->name, widened, -1};
     gguf_set_val_str(w.file, "general.architecture", a->name);
     gguf_set_val_str(w.file, "tokenizer.ggml.model", "none");
@@ -186,8 +186,9 @@ int main(int argc, char **argv) {
                a->name, error, their_error, tokens.barriers, tokens.ran.rounds, theirs[i].barriers);
         CHECK(error < 1.25 * their_error);
         CHECK(relative_error(prompt.logits, truth, LOGITS) < 1.25 * their_error);
-        CHECK((a->experts ? prompt.ran.mixtures : prompt.ran.ffns) == LAYERS);
-        CHECK((a->experts ? tokens.ran.mixtures : tokens.ran.ffns) == LAYERS * PROMPT);
+        CHECK((a->experts ? prompt.ran.experts : prompt.ran.ffns) == LAYERS);
+        CHECK((a->experts ? tokens.ran.experts : tokens.ran.ffns) == LAYERS * PROMPT);
+        CHECK(prompt.ran.attentions == LAYERS && tokens.ran.attentions == LAYERS * PROMPT);
         CHECK(tokens.regions == PROMPT && theirs[i].regions == PROMPT);
         CHECK(tokens.barriers + tokens.ran.rounds <= theirs[i].barriers);
     }

@@ -1,27 +1,43 @@
 /* Which weights are packed, and what that does to memory. The environment loads the module. */
+#include "mock_memory.h"
 #include "model.h"
 
-static const design mixture = {"experts",          GGML_TYPE_Q4_0, GGML_TYPE_Q8_0,
-                               GGML_GLU_OP_SWIGLU, .experts = 8,   .used = 2};
+/* ggml would repack gate and up, and not down. */
+static const design mixture = {.name = "experts",
+                               .type = GGML_TYPE_Q4_0,
+                               .down_type = GGML_TYPE_Q8_0,
+                               .glu = GGML_GLU_OP_SWIGLU,
+                               .hidden = 1024,
+                               .experts = 4,
+                               .used = 2,
+                               .scales = true};
 static bool always, never; /* what SWIGLU_GGML_PACK says */
+static struct ggml_backend_buffer_type repacking_memory;
 
 static void check_what_is_packed(void) {
-    design d = mixture;
-    model m = load_model(&d, MAPPED);
-    CHECK(is_packed(&m, GATE) == !never && is_packed(&m, OUTPUT) == !never);
+    for (loading how = MAPPED; how <= MAPPED_APART; how++) {
+        model m = load_model(&mixture, how);
+        CHECK(is_packed(&m, GATE) == !never && is_packed(&m, DOWN) == always &&
+              is_packed(&m, OUTPUT) == always);
+        free_model(&m);
+    }
+    model before = load_model(&mixture, MAPPED);
+    repacking = NULL;
+    model m = load_model(&mixture, MAPPED);
+    CHECK(is_packed(&m, GATE) == always && is_packed(&before, GATE) == !never);
+    repacking = &repacking_memory;
+    free_model(&before);
     free_model(&m);
-    m = load_model(&d, MAPPED_NO_REPACK);
-    CHECK(is_packed(&m, GATE) == always);
-    free_model(&m);
-    d.tied = true;
-    m = load_model(&d, MAPPED);
-    CHECK(!is_packed(&m, EMBEDDINGS) && is_packed(&m, DOWN) == !never);
+    m = load_model(&mixture, COPIED);
+    free(run_on_cpu(&m, 1, 2));
     free_model(&m);
 }
 
 #ifndef _WIN32
 #include <dlfcn.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 /* The module reads these in place of the system's files: a path, and then its text. */
 static const char *const *pretended;
@@ -33,14 +49,22 @@ FILE *fopen(const char *restrict filename, const char *restrict modes) {
     return (__extension__(__typeof__(&fopen)) dlsym(RTLD_NEXT, "fopen"))(filename, modes);
 }
 
-static void check_on_machine(bool packs_dense, bool packs_experts, const char *const *files) {
+/* Beside the model lies a table of 30 GB, of which a program reads a few rows. */
+static void check_on_machine(bool fits, const char *const *files) {
+    const size_t table_bytes = (size_t)30 << 30;
     design d = mixture;
-    d.experts = 128; /* 18 MB, beside 0.1 MB of other matrices */
+    d.experts = 16; /* 9 MB */
     model m = load_model(&d, MAPPED);
+    FILE *file = tmpfile();
+    CHECK(file && ftruncate(fileno(file), (off_t)table_bytes) == 0);
+    void *table = mmap(NULL, table_bytes, PROT_READ, MAP_SHARED, fileno(file), 0);
+    ggml_backend_buffer_t buffer =
+        ggml_backend_dev_buffer_from_host_ptr(cpu_device(), table, table_bytes, 0);
     pretended = files;
-    CHECK(is_packed(&m, O) == (always || (packs_dense && !never)));
-    CHECK(is_packed(&m, UP) == (always || (packs_experts && !never)));
+    CHECK(is_packed(&m, UP) == (always || (fits && !never)));
     pretended = NULL;
+    ggml_backend_buffer_free(buffer);
+    CHECK(munmap(table, table_bytes) == 0 && fclose(file) == 0);
     free_model(&m);
 }
 
@@ -50,33 +74,21 @@ static void check_limits(void) {
     ((const char *const[]){"/proc/meminfo", ("MemFree: 1 kB\nMemAvailable:   " kb " kB\n"),        \
                            "/proc/self/cgroup", (groups), __VA_ARGS__, NULL})
 #define GROUP(file) ("/sys/fs/cgroup/" file)
-    check_on_machine(true, true, MACHINE("9000000", "0::/a\n", GROUP("a/memory.max"), "max\n"));
-    check_on_machine(true, false, MACHINE("307200", "0::/\n", NULL));
-    check_on_machine(false, false, MACHINE("100000", "0::/\n", NULL));
-    check_on_machine(true, false,
-                     MACHINE("9000000", "0::/a/b\n", GROUP("a/memory.max"), "314572800\n"));
-    check_on_machine(false, false, MACHINE("9000000", "0::/\n", GROUP("memory.high"), "1000\n"));
-    check_on_machine(false, false,
-                     MACHINE("9000000", "0::/\n", GROUP("memory.max"), "900000000\n",
-                             GROUP("memory.current"), "890000000\n"));
-    check_on_machine(true, true,
-                     MACHINE("9000000", "0::/\n", GROUP("memory.max"), "900000000\n",
-                             GROUP("memory.current"), "890000000\n", GROUP("memory.stat"),
-                             "anon 1\ninactive_file 300000000\nactive_file 300000000\n"));
-    check_on_machine(true, false,
-                     MACHINE("9000000", "5:cpu:/\n4:memory:/host/a\n0::/\n",
-                             GROUP("memory/memory.limit_in_bytes"), "314572800\n"));
+    check_on_machine(true, MACHINE("9000000", "0::/a\n", GROUP("a/memory.max"), "max\n"));
+    check_on_machine(false, MACHINE("307200", "0::/\n", NULL));
+    check_on_machine(false, MACHINE("100000", "0::/\n", NULL));
+    check_on_machine(false, MACHINE("9000000", "0::/a/b\n", GROUP("a/memory.max"), "314572800\n"));
+    check_on_machine(false, MACHINE("9000000", "0::/\n", GROUP("memory.high"), "1000\n"));
+    check_on_machine(false, MACHINE("9000000", "0::/\n", GROUP("memory.max"), "900000000\n",
+                                    GROUP("memory.current"), "890000000\n"));
+    check_on_machine(true, MACHINE("9000000", "0::/\n", GROUP("memory.max"), "900000000\n",
+                                   GROUP("memory.current"), "890000000\n", GROUP("memory.stat"),
+                                   "anon 1\ninactive_file 300000000\nactive_file 300000000\n"));
+    check_on_machine(false, MACHINE("9000000", "5:cpu:/\n4:memory:/host/a\n0::/\n",
+                                    GROUP("memory/memory.limit_in_bytes"), "314572800\n"));
 }
 
-/* Locking one page of a weight is within any user's limit. */
-static void check_locked_weights_stay(void) {
-    model m = load_model(&mixture, MAPPED);
-    if (mlock((char *)m.tensors[GATE]->data + 65536, 1) == 0)
-        CHECK(is_packed(&m, GATE) == always && is_packed(&m, DOWN) == !never);
-    free_model(&m);
-}
-
-static long resident_mb(const char *kind) {
+static long megabytes_of(const char *kind) {
     char line[200];
     long kb = -1;
     FILE *status = fopen("/proc/self/status", "r");
@@ -88,17 +100,44 @@ static long resident_mb(const char *kind) {
 }
 
 /* The experts take 96 MB in the file, and compression takes 24% off. Each is far smaller than a
- * huge page. */
-static void check_weights_are_resident_once(void) {
-    const design d = {"bf16",         GGML_TYPE_BF16, GGML_TYPE_BF16, GGML_GLU_OP_SWIGLU,
-                      .experts = 256, .used = 2};
-    model m = load_model(&d, MAPPED);
+ * huge page. ggml would not copy them, so by default other processes can share them all. */
+static void check_private_memory(void) {
+    const design d = {.name = "bf16",
+                      .type = GGML_TYPE_BF16,
+                      .down_type = GGML_TYPE_BF16,
+                      .glu = GGML_GLU_OP_SWIGLU,
+                      .hidden = 1024,
+                      .experts = 64,
+                      .used = 2};
+    model m = load_model(&d, MAPPED_APART);
     for (size_t i = 0; i < m.mapped_bytes; i += 4096) (void)((volatile char *)m.mapping)[i];
-    const long all = resident_mb("VmRSS:"), own = resident_mb("RssAnon:");
-    free(run_on_cpu(&m, 1, 2));
-    CHECK(resident_mb("RssAnon:") > own + 70 && resident_mb("VmRSS:") < all);
+    const long all = megabytes_of("VmRSS:"), own = megabytes_of("RssAnon:"),
+               reserved = megabytes_of("VmData:");
+    free(run_on_cpu(&m, 1, 1));
+    CHECK(last_report.experts == 1);
+    const long grown = megabytes_of("RssAnon:") - own;
+    CHECK(always ? grown > 70 && megabytes_of("VmRSS:") < all : grown < 5);
+    CHECK(megabytes_of("VmData:") - reserved < (always ? 110 : 5));
     free_model(&m);
-    CHECK(resident_mb("RssAnon:") < own + 20);
+    CHECK(megabytes_of("RssAnon:") < own + 20);
+}
+
+/* The copies would take 36 MB. Once that is refused, the program keeps what is left. */
+static void check_under_ulimit(void) {
+    design d = mixture;
+    d.experts = 128;
+    model m = load_model(&d, MAPPED);
+    struct rlimit before;
+    CHECK(getrlimit(RLIMIT_DATA, &before) == 0);
+    const struct rlimit tight = {.rlim_cur = (rlim_t)(megabytes_of("VmData:") + 30) << 20,
+                                 .rlim_max = before.rlim_max};
+    CHECK(setrlimit(RLIMIT_DATA, &tight) == 0);
+    free(run_on_cpu(&m, 1, 1));
+    ggml_backend_buffer_t next =
+        ggml_backend_buft_alloc_buffer(ggml_backend_cpu_buffer_type(), 20 << 20);
+    CHECK(last_report.experts == 1 && next && setrlimit(RLIMIT_DATA, &before) == 0);
+    ggml_backend_buffer_free(next);
+    free_model(&m);
 }
 #endif
 
@@ -107,11 +146,13 @@ int main(void) {
     always = setting && *setting == '1';
     never = setting && *setting == '0';
     load_backends();
+    repacking_memory = private_memory("CPU_REPACK", cpu_device());
+    repacking = &repacking_memory;
     check_what_is_packed();
 #ifndef _WIN32
     check_limits();
-    check_locked_weights_stay();
-    if (!never) check_weights_are_resident_once();
+    check_private_memory();
+    check_under_ulimit();
 #endif
     return 0;
 }

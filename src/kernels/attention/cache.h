@@ -22,21 +22,6 @@ INLINE vf load_cached(const format *f, const uint8_t *from, size_t column) {
     return v_multiply_add(v_to_float((vi)code), scale, scale * -(float)f->centre);
 }
 
-/* Calls `body` with the block's format as a literal. */
-#define CACHE_CASE(name, body, ...)                                                                \
-    case SWIGLU_##name:                                                                            \
-        if (IS_KEPT(name)) body(&format_##name, __VA_ARGS__);                                      \
-        break;
-#define FOR_CACHE_TYPE(type, ...)                                                                  \
-    switch (type) {                                                                                \
-        CACHE_CASE(F32, __VA_ARGS__)                                                               \
-        CACHE_CASE(F16, __VA_ARGS__)                                                               \
-        CACHE_CASE(BF16, __VA_ARGS__)                                                              \
-        CACHE_CASE(Q8_0, __VA_ARGS__)                                                              \
-        CACHE_CASE(Q4_0, __VA_ARGS__)                                                              \
-    default: break;                                                                                \
-    }
-
 INLINE void widen_cached(const format *f, cache_block b, float *to, size_t stride,
                          prefetcher *ahead) {
     prefetcher lines = *ahead;
@@ -67,7 +52,10 @@ INLINE void widen_cached(const format *f, cache_block b, float *to, size_t strid
 
 static inline void widen_cache(const cache_block *block, float *to, size_t stride,
                                prefetcher *ahead) {
-    FOR_CACHE_TYPE(block->type, widen_cached, *block, to, stride, ahead)
+#define WIDEN_IF_TYPE_IS(name)                                                                     \
+    if (IS_KEPT(name) && block->type == SWIGLU_##name)                                             \
+        widen_cached(&format_##name, *block, to, stride, ahead);
+    CACHE_TYPES(WIDEN_IF_TYPE_IS)
 }
 
 #endif

@@ -29,22 +29,30 @@ INLINE size_t keys_in_tile(size_t queries) { return 4 * queries + 4 <= ACCUMULAT
 INLINE void score_rows(const format *f, size_t queries, const float *x, const cache_block *b,
                        size_t first, float *scores) {
     const size_t keys = keys_in_tile(queries), step = cache_step(f);
-    vf sums[SHARING_QUERIES * 4] = {0};
-    size_t at = b->offset;
-    ROLLED for (const float *end = x + b->width; x < end; x += step, at += source_bytes(f, step)) {
+    const uint8_t *rows[4];
+    vf sums[SHARING_QUERIES * 4];
+    UNROLLED for (size_t k = 0; k < keys; k++) { rows[k] = b->rows[first + k] + b->offset; }
+    UNROLLED for (size_t i = 0; i < round_up(queries * keys, 4); i++) { sums[i] = (vf){0}; }
+    const float *end = x + b->width;
+    size_t at = 0;
+    ROLLED do {
         UNROLLED for (size_t column = 0; column < step; column += LANES) {
             vf key[4];
             UNROLLED for (size_t k = 0; k < keys; k++) {
-                key[k] = load_cached(f, b->rows[first + k] + at, column);
+                key[k] = load_cached(f, rows[k] + at, column);
             }
             UNROLLED for (size_t q = 0; q < queries; q++) {
-                const vf query = (vf)in_order((vi)v_load(x + q * b->width + column));
+                const vf query = v_load(x + q * b->width + column);
                 UNROLLED for (size_t k = 0; k < keys; k++) {
                     sums[q * keys + k] = v_accumulate(query, key[k], sums[q * keys + k]);
                 }
             }
         }
+        x += step;
+        at += source_bytes(f, step);
     }
+    while (x < end)
+        ;
     float totals[SHARING_QUERIES * 4];
     UNROLLED for (size_t i = 0; i < queries * keys; i += 4) {
         add_across_four(sums + i, totals + i);
@@ -55,7 +63,8 @@ INLINE void score_rows(const format *f, size_t queries, const float *x, const ca
 }
 
 INLINE void score_queries(size_t queries, const format *f, const query_tile *t, size_t query,
-                          const cache_block *b, prefetcher *lines) {
+                          cache_block block, prefetcher *lines) {
+    const cache_block *b = &block;
     const float *x = t->queries + query * b->width;
     float *scores = t->scores + query * BLOCK_ROWS;
     ROLLED for (size_t row = 0; row < b->count; row += keys_in_tile(queries)) {
@@ -71,11 +80,13 @@ INLINE void mix_columns(const format *f, size_t queries, size_t vectors, const q
     const size_t step = cache_step(f), within = vectors * LANES < step ? column % step : 0;
     const size_t at = b->offset + source_bytes(f, column - within);
     const float *weights = t->scores + query * BLOCK_ROWS;
-    vf sums[ACCUMULATORS] = {0};
-    ROLLED for (size_t row = 0; row < b->count;) {
+    vf sums[ACCUMULATORS];
+    UNROLLED for (size_t i = 0; i < queries * vectors; i++) { sums[i] = (vf){0}; }
+    size_t row = 0;
+    ROLLED do {
         const size_t end = min_size(row + ROWS_PER_PREFETCH, b->count);
         prefetch_for(lines, (end - row) * queries * vectors * LANES);
-        ROLLED for (; row < end; row++) {
+        ROLLED do {
             vf value[ACCUMULATORS];
             UNROLLED for (size_t v = 0; v < vectors; v++) {
                 value[v] = load_cached(f, b->rows[row] + at, within + v * LANES);
@@ -88,7 +99,11 @@ INLINE void mix_columns(const format *f, size_t queries, size_t vectors, const q
                 }
             }
         }
+        while (++row < end)
+            ;
     }
+    while (row < b->count)
+        ;
     UNROLLED for (size_t q = 0; q < queries; q++) {
         float *to = t->sums + (query + q) * b->width + column;
         const vf shrink = v_splat(t->shrinks[query + q]);
@@ -101,7 +116,8 @@ INLINE void mix_columns(const format *f, size_t queries, size_t vectors, const q
 
 /* A tile that is narrower than a quantised block takes each place in it as a literal. */
 INLINE void mix_queries(size_t queries, const format *f, const query_tile *t, size_t query,
-                        const cache_block *b, prefetcher *lines) {
+                        cache_block block, prefetcher *lines) {
+    const cache_block *b = &block;
     const size_t step = cache_step(f), vectors = keys_in_tile(queries);
     const size_t wide = max_size(vectors * LANES, step);
     size_t column = 0;
@@ -116,45 +132,48 @@ INLINE void mix_queries(size_t queries, const format *f, const query_tile *t, si
     }
 }
 
-#define QUERY_COUNT_CASES(...)                                                                     \
-    LITERAL_CASE(1, __VA_ARGS__);                                                                  \
-    LITERAL_CASE(2, __VA_ARGS__);                                                                  \
-    LITERAL_CASE(3, __VA_ARGS__);                                                                  \
-    LITERAL_CASE(SHARING_QUERIES, __VA_ARGS__)
+/* Each count of queries is a function of its own, or its loops would not keep their registers. */
+typedef void shared_fn(const query_tile *t, size_t query, const cache_block *b, prefetcher *lines);
+
+#define SHARED_BY(count, name)                                                                     \
+    static inline void score_##count##_##name(const query_tile *t, size_t query,                   \
+                                              const cache_block *b, prefetcher *lines) {           \
+        score_queries(count, &format_##name, t, query, *b, lines);                                 \
+    }                                                                                              \
+    static inline void mix_##count##_##name(const query_tile *t, size_t query,                     \
+                                            const cache_block *b, prefetcher *lines) {             \
+        mix_queries(count, &format_##name, t, query, *b, lines);                                   \
+    }
+#define SHARED_KERNELS_OF(name)                                                                    \
+    SHARED_BY(1, name) SHARED_BY(2, name) SHARED_BY(3, name) SHARED_BY(4, name)
+CACHE_TYPES(SHARED_KERNELS_OF)
+
+#define EACH_COUNT(step, name)                                                                     \
+    [SWIGLU_##name] = {IF_KEPT(name, step##_1_##name), IF_KEPT(name, step##_2_##name),             \
+                       IF_KEPT(name, step##_3_##name), IF_KEPT(name, step##_4_##name)},
+#define SCORE_ENTRY(name) EACH_COUNT(score, name)
+#define MIX_ENTRY(name) EACH_COUNT(mix, name)
 
 /* Five queries go as three and two, since one alone would share nothing. */
-INLINE size_t next_queries(size_t left) {
-    return left == SHARING_QUERIES + 1 ? 3 : min_size(left, SHARING_QUERIES);
-}
-
-INLINE void score_in_place(const format *f, query_tile t, cache_block b, prefetcher *ahead) {
-    prefetcher lines = *ahead;
-    ROLLED for (size_t query = 0; query < t.count; query += next_queries(t.count - query)) {
-        switch (next_queries(t.count - query)) {
-            QUERY_COUNT_CASES(score_queries, f, &t, query, &b, &lines);
-        }
+INLINE void share_rows(shared_fn *const for_count[SHARING_QUERIES], const query_tile *t,
+                       const cache_block *b, prefetcher *ahead) {
+    for (size_t query = 0, count; query < t->count; query += count) {
+        count = t->count - query == SHARING_QUERIES + 1
+                    ? 3
+                    : min_size(t->count - query, SHARING_QUERIES);
+        for_count[count - 1](t, query, b, ahead);
     }
-    keep_progress(ahead, &lines);
 }
 
-INLINE void mix_in_place(const format *f, query_tile t, cache_block b, prefetcher *ahead) {
-    prefetcher lines = *ahead;
-    ROLLED for (size_t query = 0; query < t.count; query += next_queries(t.count - query)) {
-        switch (next_queries(t.count - query)) {
-            QUERY_COUNT_CASES(mix_queries, f, &t, query, &b, &lines);
-        }
-    }
-    keep_progress(ahead, &lines);
+static inline void score_by_columns(const query_tile *t, const cache_block *b, prefetcher *ahead) {
+    static shared_fn *const scorers[][SHARING_QUERIES] = {CACHE_TYPES(SCORE_ENTRY)};
+    share_rows(scorers[b->type], t, b, ahead);
 }
 
-static inline void score_by_columns(const query_tile *tile, const cache_block *block,
-                                    prefetcher *ahead) {
-    FOR_CACHE_TYPE(block->type, score_in_place, *tile, *block, ahead)
+static inline void mix_by_columns(const query_tile *t, const cache_block *b, prefetcher *ahead) {
+    static shared_fn *const mixers[][SHARING_QUERIES] = {CACHE_TYPES(MIX_ENTRY)};
+    share_rows(mixers[b->type], t, b, ahead);
 }
-
-static inline void mix_by_columns(const query_tile *tile, const cache_block *block,
-                                  prefetcher *ahead){
-    FOR_CACHE_TYPE(block->type, mix_in_place, *tile, *block, ahead)}
 
 /* As numbers with the sign flipped, and a negative one's other bits too, floats are in order. */
 INLINE float highest_lane(vf x) {

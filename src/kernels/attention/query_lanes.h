@@ -26,8 +26,10 @@ INLINE void multiply_lanes(size_t vectors, bool mixes, lane_product p, size_t st
     ROLLED for (size_t first = 0; first < p.outputs; first += outputs, p.to += outputs * lanes) {
         prefetch_for(&lines, outputs * lanes * p.depth);
         const float *cache = p.cache + first * across, *end = p.from + p.depth * lanes;
-        vf sums[ACCUMULATORS] = {0};
-        UNROLLED_TWICE for (const float *from = p.from; from < end; from += lanes, cache += along) {
+        const float *from = p.from;
+        vf sums[ACCUMULATORS];
+        UNROLLED for (size_t i = 0; i < outputs * vectors; i++) { sums[i] = (vf){0}; }
+        ROLLED do {
             vf x[LANE_TILE_VECTORS];
             UNROLLED for (size_t v = 0; v < vectors; v++) { x[v] = v_load(from + v * LANES); }
             UNROLLED for (size_t i = 0; i < outputs; i++) {
@@ -36,7 +38,11 @@ INLINE void multiply_lanes(size_t vectors, bool mixes, lane_product p, size_t st
                     sums[i * vectors + v] = v_accumulate_splat(x[v], number, sums[i * vectors + v]);
                 }
             }
+            from += lanes;
+            cache += along;
         }
+        while (from < end)
+            ;
         UNROLLED for (size_t i = 0; i < outputs * vectors; i++) {
             float *to = p.to + i * LANES;
             v_store(to, mixes ? v_multiply_add(v_load(to), v_load(p.shrinks + i % vectors * LANES),

@@ -90,7 +90,7 @@ INLINE void multiply_one_token(const format *f, decoder *decode, slice_product p
         const uint8_t *slice = p.weights.data + done;
         const size_t parts = min_size(end - done, slice_bytes) / part_bytes;
         /* Past a strip's end, the lead goes on in the strip that will take its place. */
-        const size_t lead = p.lead + (done + p.lead < end ? 0 : (strips - 1) * stride);
+        const size_t lead = p.lead + (done + p.lead < end ? 0 : (strips - 1) * stride + p.jump);
         ROLLED for (size_t row = 0; row < strips * STRIP; row += (size_t)TOKEN_VECTORS * LANES) {
             const size_t strip = row / STRIP, lane = STRIP_VECTORS <= 2 ? 0 : row % STRIP;
             prefetch_for(ahead, parts * PART * TOKEN_VECTORS * LANES * (1 + DECODING_WORK));

@@ -145,6 +145,8 @@ INLINE void add_rows(const format *f, cell_decoder *decode, slice_product p) {
     /* Four prefetches would be too many for a short turn. */
     const bool across_pages = p.across_pages && !has_gaps && 2 * bytes >= (size_t)3 * CACHE_LINE;
     const size_t lead = has_gaps ? pieces(p.lead, row_bytes) * p.rows.stride : p.lead;
+    const uintptr_t jumps_at = (uintptr_t)p.rows.data + p.row_count * p.rows.stride -
+                               (across_pages ? lead_across_pages(lead) : lead);
     ROLLED for (size_t row = 0; row < p.row_count; row++) {
         const uint8_t *start = p.rows.data + row * p.rows.stride;
         const cell_inputs *x = scratch->inputs;
@@ -153,10 +155,12 @@ INLINE void add_rows(const format *f, cell_decoder *decode, slice_product p) {
         vf sums[ROW_TOKENS] = {0};
         ROLLED for (size_t done = 0; done < row_bytes; done += bytes, r.groups += columns / PART) {
             r.from = start + (f->block_length == SLICE ? done : min_size(done, row_bytes - bytes));
+            const uintptr_t reader =
+                (uintptr_t)r.from + ((uintptr_t)r.from < jumps_at ? 0 : p.jump);
             if (lead && across_pages)
-                prefetch_across_pages((uintptr_t)r.from, lead, bytes);
+                prefetch_across_pages(reader, lead, bytes);
             else if (lead)
-                prefetch_bytes((uintptr_t)r.from + lead, bytes, p.level);
+                prefetch_bytes(reader + lead, bytes, p.level);
             r.from = touch_in_order(r.from, bytes);
             UNROLLED for (unsigned first = 0; first < columns / CELL;
                           first += LANES, x += p.tokens) {
