@@ -18,6 +18,9 @@ HEAD = """\
 # Where an index's bits above the eighth go, for a block's first entry: the byte, by type.
 HIGH_BYTE = {"IQ1_S": 34, "IQ2_XS": 3, "IQ2_S": 66, "IQ3_S": 66}
 
+# The books in which two entries share a word, as codebooks.h says.
+SECOND_ENTRY_SHIFT = {"iq2_s": 2, "iq3_s": 4}
+
 BOOKS = {  # entries, and weights in each
     "IQ1_S": (2048, 8),
     "IQ2_XXS": (256, 8),
@@ -43,8 +46,12 @@ def levels_of(name: str, count: int, width: int) -> NDArray[np.intp]:
 def book_text(name: str, levels: NDArray[np.intp]) -> str:
     count, width = levels.shape
     shifts = np.array([8 * (i % 4) + 4 * (i // 4) for i in range(width)])
-    entries = ", ".join(f"0x{entry:08x}" for entry in (levels << shifts).sum(axis=1))
-    return f"\nCODEBOOK const uint32_t swiglu_{name}_book[{count}] = {{{entries}}};\n"
+    words = (levels << shifts).sum(axis=1)
+    if name in SECOND_ENTRY_SHIFT:
+        pairs = words.reshape(count // 512, 2, 256)
+        words = (pairs[:, 0] | pairs[:, 1] << SECOND_ENTRY_SHIFT[name]).T.flatten()
+    entries = ", ".join(f"0x{word:08x}" for word in words)
+    return f"\nCODEBOOK const uint32_t swiglu_{name}_book[{len(words)}] = {{{entries}}};\n"
 
 
 def planes_text(name: str, levels: NDArray[np.intp]) -> str:

@@ -92,6 +92,11 @@ INLINE vu v_join(const four_lanes fours[LANES / 4]) {
     return (vu)_mm512_inserti64x4(_mm512_castsi256_si512(join_128(fours)), join_128(fours + 2), 1);
 }
 
+INLINE void v_unzip(vu a, vu b, vu to[2]) {
+    to[0] = (vu)_mm512_shuffle_ps((vf)a, (vf)b, 0x88);
+    to[1] = (vu)_mm512_shuffle_ps((vf)a, (vf)b, 0xDD);
+}
+
 INLINE vu v_repeat_byte(vu x, unsigned byte) {
     return v_lookup(x, v_load_table(lane_starts) + byte * 0x01010101U);
 }

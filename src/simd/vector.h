@@ -213,6 +213,30 @@ INLINE vu v_gather(const uint32_t *table, const uint8_t *indices, size_t bytes, 
     return v_join(fours);
 }
 
+/* Within each 16 bytes, the even words of a and then of b, and likewise the odd ones. */
+#ifndef HAS_OWN_UNZIP
+INLINE void v_unzip(vu a, vu b, vu to[2]) {
+    UNROLLED for (size_t i = 0; i < 2 * LANES; i++) {
+        to[i % 2][i / 8 * 4 + i % 8 / 2] = (i % 8 < 4 ? a : b)[i / 8 * 4 + i % 4];
+    }
+}
+#else
+INLINE void v_unzip(vu a, vu b, vu to[2]);
+#endif
+
+/* The same for a table of two words for each one-byte index. */
+INLINE void v_gather_pairs(const uint32_t *table, const uint8_t *indices, vu words[2]) {
+    typedef uint64_t two_pairs __attribute__((vector_size(16)));
+    four_lanes fours[2][LANES / 4];
+    UNROLLED for (size_t i = 0; i < LANES / 2; i++) {
+        uint64_t first, second;
+        memcpy(&first, table + 2 * (size_t)indices[8 * i], sizeof first);
+        memcpy(&second, table + 2 * (size_t)indices[8 * i + 4], sizeof second);
+        fours[i % 2][i / 2] = (four_lanes)(two_pairs){first, second};
+    }
+    v_unzip(v_join(fours[0]), v_join(fours[1]), words);
+}
+
 #ifndef HAS_PRODUCT_BY_LANE
 /* v_accumulate, where every lane of b has one value. */
 INLINE vf v_accumulate_splat(vf a, vf b, vf c) { return v_accumulate(a, b, c); }

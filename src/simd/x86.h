@@ -5,6 +5,7 @@
 #include <immintrin.h>
 
 #define HAS_OWN_LOAD_S8
+#define HAS_OWN_UNZIP
 #include "simd/vector.h"
 
 /* For Windows, GCC spills vectors with aligned moves to a stack that it has not aligned (its bug

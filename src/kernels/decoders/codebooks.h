@@ -151,7 +151,14 @@ INLINE void codes_IQ2_XS(packed_part p, decoded_part *w) {
 /* Indices, signs, and two more bits of each index. */
 INLINE void codes_IQ2_S(packed_part p, decoded_part *w) {
     vu entries[4];
-    long_entries_at(swiglu_iq2_s_book, p, 4 * p.part, byte_at(p, 64, p.part) >> 24, 2, 2, entries);
+    const vu high = byte_at(p, 64, p.part);
+    UNROLLED for (unsigned i = 0; i < 4; i++) {
+        vu words[2];
+        v_gather_pairs(swiglu_iq2_s_book, plane(p, 4 * p.part, 4) + i, words);
+        const vu takes_second = (vu)((vi)(high << (6 - 2 * i)) < 0);
+        const vu word = (words[0] & ~takes_second) | (words[1] & takes_second);
+        entries[i] = word >> (high >> (23 + 2 * i) & 2) & 0x33333333;
+    }
     add_signs(entries, word_at(p, 32 + 4 * p.part), w);
 }
 
@@ -166,10 +173,13 @@ INLINE void codes_IQ3_XXS(packed_part p, decoded_part *w) {
 
 /* Indices, one more bit of each, and signs. */
 INLINE void codes_IQ3_S(packed_part p, decoded_part *w) {
-    const vu high = byte_at(p, 64, p.part) >> 24;
+    const vu high = byte_at(p, 64, p.part);
     vu quads[QUADS], entries[4];
-    long_entries_at(swiglu_iq3_s_book, p, 8 * p.part, high, 1, 1, quads);
-    long_entries_at(swiglu_iq3_s_book, p, 8 * p.part + 4, high >> 4, 1, 1, quads + 4);
+    UNROLLED for (unsigned i = 0; i < QUADS; i++) {
+        const vu both =
+            v_gather(swiglu_iq3_s_book, plane(p, 8 * p.part + i / 4 * 4, 4) + i % 4, 1, 0xFF);
+        quads[i] = low_nibbles(both >> (high >> (22 + i) & 4));
+    }
     join_entries(quads, entries);
     add_signs(entries, word_at(p, 72 + 4 * p.part), w);
 }

@@ -9,6 +9,7 @@ typedef enum dot_method {
     BYTE_DOTS,    /* for forms that are not wide */
     CENTRED_DOTS, /* in their place in the tiles, on Arm's dot instruction */
     SHORT_DOTS,   /* for one vector of wide codes in registers */
+    SIGNED_DOTS,  /* in their place, where the inputs can take the codes' signs */
     NIBBLE_DOTS,  /* the same if they come from a table, except on Arm */
     PAIRED_DOTS   /* for wide codes that are stored, and serve many tokens */
 } dot_method;
@@ -121,6 +122,18 @@ INLINE void short_dots(dot_tile tile, dot_operands o, tile_dots dots) {
     }
 }
 
+INLINE void signed_dots(dot_tile tile, dot_operands o, tile_dots dots) {
+    UNROLLED for (size_t t = 0; t < tile.tokens; t++) { dots[t][0] = (vi){0}; }
+    UNROLLED for (size_t quad = 0; quad < QUADS; quad++) {
+        const vu codes = o.weights->codes[quad] ^ EACH_BYTE(128);
+        UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
+            const byte_inputs *x = inputs_of(tile, o.inputs, t);
+            dots[t][0] =
+                in_order(v_dot_signed(dots[t][0], codes, v_splat_from(x->values + 4 * quad)));
+        }
+    }
+}
+
 /* Here `codes` are still indices. Two lookups give a code's low nibble and its high one, whose
  * products fit the shorts, and the sum is low + 16 high. That saves a step over short_dots. */
 INLINE void nibble_dots(dot_tile tile, dot_operands o, tile_dots dots) {
@@ -183,6 +196,7 @@ INLINE void find_dots(dot_tile tile, dot_operands o, size_t scale, tile_dots dot
     case BYTE_DOTS: byte_dots(tile, o, scale, dots); break;
     case CENTRED_DOTS: centred_dots(tile, o, scale, dots); break;
     case SHORT_DOTS: short_dots(tile, o, dots); break;
+    case SIGNED_DOTS: signed_dots(tile, o, dots); break;
     case NIBBLE_DOTS: nibble_dots(tile, o, dots); break;
     case PAIRED_DOTS: paired_dots(tile, o, dots); break;
     }

@@ -7,7 +7,9 @@
 /* For codes that go straight from the decoder to the dot instruction. */
 INLINE dot_tile register_tile(const format *f, size_t tokens, size_t vectors) {
     const int8_form form = form_of(f);
-    const dot_method wide = f->table && !DOT_SIGNED ? NIBBLE_DOTS : SHORT_DOTS;
+    const dot_method wide = f->table && !DOT_SIGNED ? NIBBLE_DOTS
+                            : HAS_SIGNED_DOT        ? SIGNED_DOTS
+                                                    : SHORT_DOTS;
     return (dot_tile){form, form.is_wide ? wide : BYTE_DOTS, tokens, vectors, f->table};
 }
 
