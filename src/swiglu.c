@@ -45,6 +45,7 @@ END_VECTORISED_LOOPS
 #include "formats/codebooks.c"
 #include "formats/matrix.c"
 #include "formats/types.c"
+#include "gemm/arithmetic.c"
 #include "gemm/borrowed_layout.c"
 #include "gemm/compressed_layout.c"
 #include "gemm/gemm.c"

@@ -14,7 +14,7 @@ static inline packed_slice f32_strips(const float *strips, size_t rows, size_t d
 }
 
 static inline void multiply_f32_strips(const slice_product *product) {
-    kernels_for(&format_F32)->by_f32.of[FLOAT_TILES](product, &NO_PREFETCHES);
+    products_of(BY_F32, &format_F32)->of[FLOAT_TILES](product, &NO_PREFETCHES);
 }
 
 #endif

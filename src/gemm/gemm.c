@@ -75,7 +75,7 @@ static void multiply_item(void *arg, size_t task, item_range now, item_range nex
     const size_t range = now.begin / job->tiles;
     const size_t first = range * job->panels / job->ranges;
     const size_t end = (range + 1) * job->panels / job->ranges;
-    const input tile = {scratch->tile, min_size(job->tile_rows, whole->m - row)};
+    const input tile = f32_input(scratch->tile, min_size(job->tile_rows, whole->m - row));
     for (size_t column = 0; column < whole->k; column += TILE_DEPTH) {
         copy_tile(job, row, column, min_size(TILE_DEPTH, whole->k - column), tile);
         for (size_t index = first; index < end; index++) {

@@ -1,4 +1,4 @@
-/* Tokens laid out for a product: [slices][tokens][SLICE], as f32, bf16 or parts of int8. */
+/* Tokens laid out for a product, in the form that its arithmetic gives them. */
 #ifndef SWIGLU_GEMM_INPUT_H
 #define SWIGLU_GEMM_INPUT_H
 
@@ -7,62 +7,60 @@
 typedef struct input {
     void *data;
     size_t tokens;
+    const arithmetic *arithmetic;
 } input;
 
-static inline size_t float_input_bytes(const operand *matrix) {
-    return matrix->input == BF16_INPUT ? sizeof(uint16_t) : sizeof(float);
+static inline input f32_input(void *data, size_t tokens) {
+    return (input){.data = data, .tokens = tokens, .arithmetic = &swiglu_f32_arithmetic};
 }
 
-static inline size_t int8_part_bytes(const operand *matrix) {
-    return swiglu_active_isa()->int8->part_bytes(&matrix->format);
+/* Of one token's run of columns. */
+static inline size_t run_bytes(const operand *matrix, const arithmetic *a) {
+    return a->run_columns / PART * a->part_bytes(&matrix->format);
 }
 
-/* Of one token. With int8, the columns are whole parts. */
-static inline size_t input_bytes(const operand *matrix, size_t columns) {
-    return matrix->input == INT8_INPUT ? saturating_product(columns / PART, int8_part_bytes(matrix))
-                                       : saturating_product(columns, float_input_bytes(matrix));
+static inline size_t input_room(const operand *matrix, const arithmetic *a, size_t tokens) {
+    const size_t runs = saturating_product(pieces(matrix->depth, a->run_columns), tokens);
+    return saturating_product(runs, run_bytes(matrix, a));
 }
 
-static inline size_t input_bytes_per_token(const operand *matrix) {
-    return input_bytes(matrix, round_up(matrix->depth, SLICE));
-}
-
-/* Whether two matrices of one depth can read the same input. */
-static inline bool same_input(const operand *a, const operand *b) {
-    if (a->input != INT8_INPUT || b->input != INT8_INPUT) return a->input == b->input;
-    return swiglu_active_isa()->int8->share_inputs(&a->format, &b->format);
+/* Whether two matrices of one depth can read the same input in that arithmetic. */
+static inline bool share_input(const arithmetic *a, const operand *first, const operand *second) {
+    return !a->share_inputs || a->share_inputs(&first->format, &second->format);
 }
 
 static inline void *input_at(const operand *matrix, input in, size_t token, size_t column) {
-    const size_t index = (column / SLICE * in.tokens + token) * SLICE + column % SLICE;
-    return (uint8_t *)in.data + input_bytes(matrix, index);
+    const size_t run = in.arithmetic->run_columns;
+    const size_t part_bytes = in.arithmetic->part_bytes(&matrix->format);
+    return (uint8_t *)in.data + (column / run * in.tokens + token) * (run / PART * part_bytes) +
+           column % run * part_bytes / PART;
 }
 
-/* Products read a ragged end as far as a whole unit, so zeros follow each token's last column. */
-static inline void pad_input(void *slice, size_t tokens, size_t width, size_t size) {
+/* Products read a ragged end of floats as far as a whole unit, so zeros follow each token's last
+ * column. `width` is that of the last run. */
+static inline void pad_run(void *run, size_t columns, size_t tokens, size_t width, size_t size) {
     for (size_t token = 0; width % INPUT_UNIT && token < tokens; token++)
-        memset((uint8_t *)slice + (token * SLICE + width) * size, 0, -width % INPUT_UNIT * size);
+        memset((uint8_t *)run + (token * columns + width) * size, 0, -width % INPUT_UNIT * size);
 }
 
-/* Stores rows->from as the tokens from `token` on, at the columns from `column` on. The columns lie
- * within one slice, and start at a part. */
+static inline void pad_input(void *slice, size_t tokens, size_t width, size_t size) {
+    pad_run(slice, SLICE, tokens, width, size);
+}
+
+/* Stores rows->from as the tokens from `token` on, at the columns from `column` on, which is a
+ * multiple of the arithmetic's unit. */
 static inline void put_input(const operand *matrix, input in, size_t token, size_t column,
                              row_copy rows) {
-    void *to = input_at(matrix, in, token, column);
-    if (matrix->input == INT8_INPUT) {
-        swiglu_active_isa()->int8->round(&matrix->format, &rows, to);
-        return;
+    const arithmetic *a = in.arithmetic;
+    const size_t end = column + rows.width, run = a->run_columns;
+    for (; column < end; column += rows.width, rows.from += rows.width) {
+        rows.width = min_size(run - column % run, end - column);
+        rows.to = input_at(matrix, in, token, column);
+        a->put(&matrix->format, &rows);
     }
-    const size_t size = float_input_bytes(matrix);
-    rows.to = to;
-    rows.to_stride = SLICE * size / sizeof(float);
-    if (matrix->input == F32_INPUT)
-        active_kernels()->scale_rows(&rows, 1, false);
-    else
-        active_kernels()->round_rows(&rows, matrix->input == BF16_INPUT);
-    if (column + rows.width == matrix->depth)
-        pad_input((uint8_t *)to - column % SLICE * size, rows.rows, column % SLICE + rows.width,
-                  size);
+    if (end == matrix->depth && end % INPUT_UNIT)
+        pad_run(input_at(matrix, in, token, end - end % run), run, rows.rows, end % run,
+                a->part_bytes(&matrix->format) / PART);
 }
 
 #endif

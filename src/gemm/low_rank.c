@@ -18,8 +18,8 @@ void swiglu_take_low_rank_memory(arena *space, low_rank *adapter) {
     const size_t sums = saturating_product(spans_of(adapter), span_sums_stride(adapter));
     adapter->span_sums = take(space, saturating_product(sums, column_bytes));
     adapter->shrunk =
-        (input){take(space, saturating_product(round_up(adapter->a.rows, SLICE), column_bytes)),
-                adapter->in.tokens};
+        f32_input(take(space, saturating_product(round_up(adapter->a.rows, SLICE), column_bytes)),
+                  adapter->in.tokens);
 }
 
 static panel panel_of_span(const operand *a, size_t span, size_t row) {
@@ -35,7 +35,8 @@ void swiglu_shrink_span(const low_rank *adapter, size_t span, bool goes_on,
     const size_t tokens = adapter->in.tokens;
     for (size_t row = 0; row < a->rows; row += PANEL) {
         panel_product p = {.weights = panel_of_span(a, span, row),
-                           .in = {input_at(a, adapter->in, 0, span * SPAN_COLUMNS), tokens},
+                           .in =
+                               f32_input(input_at(a, adapter->in, 0, span * SPAN_COLUMNS), tokens),
                            .tokens = tokens,
                            .sums = span_sums_at(adapter, span, 0) + row,
                            .sums_stride = span_sums_stride(adapter),

@@ -9,11 +9,12 @@ static size_t work_per_weight(kernel_id kernel, const operand *matrix, size_t to
 
 static slice_product start_product(const panel_product *p, panel_scratch *scratch) {
     const operand *matrix = p->weights.matrix;
+    const size_t token_bytes = run_bytes(matrix, p->in.arithmetic);
     return (slice_product){.weights = {.format = &matrix->format,
                                        .decode = decoder_for(&matrix->format),
                                        .strips = pieces(p->weights.rows, STRIP)},
-                           .input = input_at(matrix, p->in, p->token, 0),
-                           .input_step = input_bytes(matrix, SLICE) * p->in.tokens,
+                           .input = (const uint8_t *)p->in.data + p->token * token_bytes,
+                           .input_step = token_bytes * p->in.tokens,
                            .tokens = p->tokens,
                            .sums = p->sums,
                            .sums_stride = p->sums_stride,
@@ -26,7 +27,7 @@ static slice_product start_product(const panel_product *p, panel_scratch *scratc
 static void multiply_slices(product_plan plan, const panel_product *p, slice_product slice,
                             panel_scratch *scratch) {
     const operand *matrix = p->weights.matrix;
-    multiply_fn *const multiply = products_for(matrix)->of[plan.kernel];
+    multiply_fn *const multiply = products_for(p)->of[plan.kernel];
     panel_walk walk = {.product = p,
                        .plan = plan,
                        .work_per_weight = work_per_weight(plan.kernel, matrix, p->tokens),
@@ -45,8 +46,8 @@ static void multiply_slices(product_plan plan, const panel_product *p, slice_pro
 }
 
 /* The kernel takes the caller's rows over their whole depth. */
-static void multiply_rows(product_plan plan, const panel *p, const panel *next,
-                          slice_product whole) {
+static void multiply_rows(product_plan plan, const panel_product *product, slice_product whole) {
+    const panel *p = &product->weights, *next = &product->next;
     whole.rows = swiglu_source_at(p->matrix, p->row, p->column, p->depth);
     whole.row_count = p->rows;
     if (next->matrix && !next->matrix->packed)
@@ -54,13 +55,14 @@ static void multiply_rows(product_plan plan, const panel *p, const panel *next,
                      ((uintptr_t)whole.rows.data + p->rows * whole.rows.stride);
     whole.across_pages = plan.across_pages;
     whole.lead = plan.lead;
-    products_for(p->matrix)->of[plan.kernel](&whole, &NO_PREFETCHES);
+    products_for(product)->of[plan.kernel](&whole, &NO_PREFETCHES);
 }
 
 /* The same for packed strips. No load is in flight between two calls, so little is done there. */
-static void multiply_long_strips(product_plan plan, const panel *p, const panel *next,
+static void multiply_long_strips(product_plan plan, const panel_product *product,
                                  slice_product whole) {
-    multiply_fn *const multiply = products_for(p->matrix)->of[plan.kernel];
+    const panel *p = &product->weights, *next = &product->next;
+    multiply_fn *const multiply = products_for(product)->of[plan.kernel];
     const size_t strips = whole.weights.strips, step = plan.height / STRIP;
     prefetcher none = NO_PREFETCHES;
     whole.weights.stride = p->matrix->view.row_stride_bytes;
@@ -102,12 +104,13 @@ void swiglu_multiply_by_plan(product_plan plan, const panel_product *product,
     const kernel_source source = swiglu_kernels[plan.kernel].source;
     slice_product whole = start_product(product, scratch);
     whole.level = plan.level;
-    for (size_t token = 0; all->matrix->input == INT8_INPUT && token < product->tokens; token++)
+    for (size_t token = 0; product->in.arithmetic->adds_to_zeros && token < product->tokens;
+         token++)
         memset(product->sums + token * PANEL, 0, whole.weights.strips * STRIP * sizeof(float));
     if (source == FROM_ROWS)
-        multiply_rows(plan, all, &product->next, whole);
+        multiply_rows(plan, product, whole);
     else if (source == FROM_LONG_STRIPS && all->matrix->packed)
-        multiply_long_strips(plan, all, &product->next, whole);
+        multiply_long_strips(plan, product, whole);
     else
         multiply_by_heights(plan, product, whole, scratch);
 }

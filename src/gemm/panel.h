@@ -35,6 +35,11 @@ typedef struct panel_product {
     bool needs_packed_bits; /* though the matrix is borrowed */
 } panel_product;
 
+/* The kernels that multiply its weights by its input. */
+static inline const products *products_for(const panel_product *product) {
+    return products_of(product->in.arithmetic->family, &product->weights.matrix->format);
+}
+
 void swiglu_multiply_panel(const panel_product *product, panel_scratch *scratch);
 
 #endif

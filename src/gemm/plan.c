@@ -16,10 +16,10 @@ const kernel_entry swiglu_kernels[KERNEL_COUNT] = {
     [INT8_TILES] = {"int8 tiles", FROM_STRIPS, .strips = 1},
 };
 
-bool swiglu_kernel_takes(kernel_id kernel, const panel_product *p) {
+__attribute__((always_inline)) static inline bool fits_entry(kernel_id kernel,
+                                                             const panel_product *p) {
     const kernel_entry *entry = &swiglu_kernels[kernel];
     const operand *matrix = p->weights.matrix;
-    if (!products_for(matrix)->of[kernel]) return false;
     if (entry->tokens && p->in.tokens > entry->tokens) return false;
     if (entry->inputs && p->weights.depth > entry->inputs / p->in.tokens) return false;
     if (p->weights.depth < entry->least_depth) return false;
@@ -27,6 +27,10 @@ bool swiglu_kernel_takes(kernel_id kernel, const panel_product *p) {
     if (entry->source == FROM_COMPRESSED_STRIPS) return matrix->compressed;
     return entry->source != FROM_ROWS ||
            (!matrix->packed && !matrix->view.transposed && !p->needs_packed_bits);
+}
+
+bool swiglu_kernel_takes(kernel_id kernel, const panel_product *p) {
+    return products_for(p)->of[kernel] && fits_entry(kernel, p);
 }
 
 /* In the file, rounded down. */
@@ -45,7 +49,7 @@ static size_t most_tokens_for(kernel_id kernel, const operand *matrix, const tun
     case FLOAT_TILES: return most[f->block_bytes == 1 ? FLOAT_8_LIMIT : FLOAT_16_LIMIT];
     case DECODED_TILES: return most[DECODED_LIMIT];
     case INT8_HELD:
-        return most[swiglu_active_isa()->int8->has_wide_codes(f) ? HELD_WIDE_LIMIT : HELD_LIMIT];
+        return most[active_int8_inputs()->has_wide_codes(f) ? HELD_WIDE_LIMIT : HELD_LIMIT];
     default: return SIZE_MAX;
     }
 }
@@ -53,10 +57,10 @@ static size_t most_tokens_for(kernel_id kernel, const operand *matrix, const tun
 /* The first kernel that takes the product and pays or, if none pays, the last that takes it. Where
  * the choice changes bits, it goes by the whole input, which the threads cannot change. */
 static kernel_id choose_kernel(const panel_product *p, const tuning *row) {
-    const products *built = products_for(p->weights.matrix);
+    const products *built = products_for(p);
     kernel_id chosen = KERNEL_COUNT;
     for (kernel_id kernel = 0; kernel < KERNEL_COUNT; kernel++) {
-        if (!built->of[kernel] || !swiglu_kernel_takes(kernel, p)) continue;
+        if (!built->of[kernel] || !fits_entry(kernel, p)) continue;
         chosen = kernel;
         const size_t tokens = swiglu_kernels[kernel].source == FROM_ROWS ? p->in.tokens : p->tokens;
         if (tokens <= most_tokens_for(kernel, p->weights.matrix, row)) break;
@@ -74,7 +78,7 @@ static size_t height_for(kernel_id kernel, const operand *matrix, const streamin
 static bool waits_for_memory(const panel_product *p, const streaming *s) {
     const operand *matrix = p->weights.matrix;
     const size_t bits = bits_per_weight(&matrix->format);
-    if (is_quantised(&matrix->format) && matrix->input != INT8_INPUT) return false;
+    if (is_quantised(&matrix->format) && p->in.arithmetic->widens_codes) return false;
     return p->tokens <= min_size(bits < 4 ? 1 : bits, s->l2_tokens);
 }
 

@@ -12,8 +12,8 @@ typedef enum kernel_source {
     FROM_ROWS               /* the caller's rows, as they lie. It adds up in an order of its own */
 } kernel_source;
 
-/* What a kernel can take. The instruction set must also have it for the weights' type and the kind
- * of input. A limit of 0 is none. */
+/* What a kernel can take. The instruction set must also have it for the weights' type and the
+ * arithmetic. A limit of 0 is none. */
 typedef struct kernel_entry {
     const char *name;
     kernel_source source;

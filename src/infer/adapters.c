@@ -51,7 +51,7 @@ swiglu_status swiglu_adopt_adapters(const swiglu_batch *batch, tile_adapters *ho
     for (role which = GATE; which < ROLES; which++) {
         TRY(describe_adapter(given[field_for(layer, which)], layer, which, &home->of[which]));
         home->own_input[which] = home->of[which].a.rows &&
-                                 layer->matrices[which].input != F32_INPUT &&
+                                 rounds_inputs(layer->matrices[which].arithmetic) &&
                                  !(which == UP && home->own_input[GATE]);
     }
     t->adapters = home;
@@ -86,10 +86,10 @@ void swiglu_take_adapter_memory(arena *space, size_t tokens, token_tile *t) {
     for (role which = GATE; which < ROLES; which++) {
         if (!adapter_of(t, which) || !multiplies_by(t->jobs, which)) continue;
         low_rank *adapter = &t->adapters->of[which];
-        const size_t bytes = saturating_product(input_bytes_per_token(&adapter->a), tokens);
+        const size_t bytes = input_room(&adapter->a, adapter->a.arithmetic, tokens);
         if (t->adapters->own_input[which])
-            adapter->in = (input){take(space, bytes), tokens};
-        else if (t->jobs->layer->matrices[which].input == F32_INPUT)
+            adapter->in = f32_input(take(space, bytes), tokens);
+        else if (!rounds_inputs(t->jobs->inputs[which].arithmetic))
             adapter->in = t->jobs->inputs[which];
         else
             adapter->in = t->adapters->of[GATE].in;

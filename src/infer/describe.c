@@ -90,11 +90,12 @@ static swiglu_status describe_norm(const swiglu_layer_desc *desc, array_list *ar
                               floats("norm.weight", desc->norm.weight, 1, layer->d_in, 0, READ));
 }
 
-static input_kind input_for(const swiglu_layer_desc *desc, const operand *matrix) {
-    if ((desc->int8_activations || desc->fast) && is_quantised(&matrix->format)) return INT8_INPUT;
-    if (!(desc->bf16_activations || desc->fast) || matrix->view.type != SWIGLU_BF16)
-        return F32_INPUT;
-    return swiglu_active_isa()->bf16 ? BF16_INPUT : BF16_IN_F32_INPUT;
+static const arithmetic *described_arithmetic(const swiglu_layer_desc *desc,
+                                              const operand *matrix) {
+    const bool rounds = is_quantised(&matrix->format) ? desc->fast || desc->int8_activations
+                                                      : (desc->fast || desc->bf16_activations) &&
+                                                            matrix->view.type == SWIGLU_BF16;
+    return rounds ? swiglu_rounding_arithmetic(&matrix->format) : &swiglu_f32_arithmetic;
 }
 
 /* The layer's matrices have their sizes already. */
@@ -116,7 +117,7 @@ static swiglu_status describe_parts(const swiglu_layer_desc *desc, const char *f
         TRY(given[which]->packed
                 ? describe_packed(given[which], which, arrays, layer)
                 : describe_view(given[which], wants_packing(desc), names, arrays, matrix));
-        matrix->input = input_for(desc, matrix);
+        matrix->arithmetic = described_arithmetic(desc, matrix);
         any_quantised |= is_quantised(&matrix->format);
         any_bf16 |= matrix->view.type == SWIGLU_BF16;
     }

@@ -8,10 +8,11 @@ static bool reads_x(const swiglu_layer *layer, role which) {
 
 /* An input that a matrix before this one takes from x, and that serves this one too. */
 static const input *earlier_input(const layer_job *jobs, const layer_job *last, role reader) {
+    const operand *matrix = &last->layer->matrices[reader];
     for (const layer_job *work = jobs; work <= last; work++)
         for (role which = GATE; which < (work == last ? reader : ROLES); which++)
-            if (work->takes_x[which] &&
-                same_input(&work->layer->matrices[which], &last->layer->matrices[reader]))
+            if (work->takes_x[which] && work->inputs[which].arithmetic == matrix->arithmetic &&
+                share_input(matrix->arithmetic, &work->layer->matrices[which], matrix))
                 return &work->inputs[which];
     return NULL;
 }
@@ -20,11 +21,13 @@ void swiglu_take_inputs(arena *space, layer_job *jobs, size_t count, size_t toke
     for (layer_job *work = jobs; work < jobs + count; work++)
         for (role which = GATE; which < ROLES; which++) {
             if (!multiplies_by(work, which)) continue;
+            const operand *matrix = &work->layer->matrices[which];
             const bool from_x = reads_x(work->layer, which);
             const input *shared = from_x ? earlier_input(jobs, work, which) : NULL;
-            const size_t bytes =
-                saturating_product(input_bytes_per_token(&work->layer->matrices[which]), tokens);
-            work->inputs[which] = shared ? *shared : (input){take(space, bytes), tokens};
+            const size_t bytes = input_room(matrix, matrix->arithmetic, tokens);
+            work->inputs[which] = (input){.data = shared ? shared->data : take(space, bytes),
+                                          .tokens = tokens,
+                                          .arithmetic = matrix->arithmetic};
             work->takes_x[which] = from_x && !shared;
         }
 }

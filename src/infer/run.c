@@ -71,7 +71,7 @@ swiglu_status swiglu_layer_calibrate(const swiglu_layer *layer, const swiglu_bat
     REQUIRE(layer, "layer");
     REQUIRE(importance, "importance");
     for (role which = GATE; which < ROLES; which++)
-        if (layer->matrices[which].input != F32_INPUT)
+        if (has_matrix(layer, which) && rounds_inputs(layer->matrices[which].arithmetic))
             return BAD_ARGUMENT(
                 "calibration needs a layer without fast, int8_activations or bf16_activations");
     TRY(check_unset(importance->hidden && !has_matrix(layer, DOWN), "importance.hidden",

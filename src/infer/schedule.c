@@ -36,11 +36,13 @@ static size_t useful_threads(const token_tile *t, role which) {
     return work <= WORK_PER_ROUND ? 1 : min_size(t->workers.size, pieces(work, WORK_PER_TASK));
 }
 
-/* A panel of hidden values is rounded on its own, so with int8 it must be whole blocks. */
+/* A panel of hidden values is stored on its own, so it must be whole units of down's input. */
 static size_t lowest_height(const token_tile *t, role which) {
+    size_t height = STRIP;
     for (size_t i = 0; which == UP && i < t->job_count; i++)
-        if (t->jobs[i].layer->matrices[DOWN].input == INT8_INPUT) return PART;
-    return STRIP;
+        if (multiplies_by(&t->jobs[i], DOWN))
+            height = max_size(height, t->jobs[i].inputs[DOWN].arithmetic->unit_columns);
+    return height;
 }
 
 static size_t load_of_job(const round_plan *plan, const layer_job *work) {

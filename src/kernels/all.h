@@ -69,22 +69,33 @@ static inline void widened_tiles_quantised(const slice_product *product, prefetc
 }
 
 #define FLOAT_ENTRY(name)                                                                          \
-    [INDEX_##name] = {.pack = IF_KEPT(name, pack_strip_##name),                                    \
-                      .widen = IF_KEPT(name, widen_##name),                                        \
-                      .by_f32.of = {[FLOAT_ROWS] = IF_KEPT(name, float_rows_##name),               \
-                                    [COMPRESSED_TILES] = COMPRESSED_KERNEL(name),                  \
-                                    [FLOAT_TILES] = IF_KEPT(name, float_tiles_##name),             \
-                                    [WIDENED_TILES] = INDEX_##name == INDEX_F32                    \
-                                                          ? NULL                                   \
-                                                          : IF_KEPT(name, widened_tiles_##name)}},
+    [INDEX_##                                                                                      \
+        name] = {.pack = IF_KEPT(name, pack_strip_##name), .widen = IF_KEPT(name, widen_##name)},
 
 #define QUANTISED_ENTRY(name)                                                                      \
+    [INDEX_##name] = {.pack = IF_KEPT(name, pack_strip_##name),                                    \
+                      .decode = IF_KEPT(name, decode_parts_##name),                                \
+                      .widen = widen_quantised},
+
+#define FLOAT_PRODUCTS(name)                                                                       \
+    [INDEX_##name] = {.are_built = true,                                                           \
+                      .of = {[FLOAT_ROWS] = IF_KEPT(name, float_rows_##name),                      \
+                             [COMPRESSED_TILES] = COMPRESSED_KERNEL(name),                         \
+                             [FLOAT_TILES] = IF_KEPT(name, float_tiles_##name),                    \
+                             [WIDENED_TILES] = INDEX_##name == INDEX_F32                           \
+                                                   ? NULL                                          \
+                                                   : IF_KEPT(name, widened_tiles_##name)}},
+
+#define QUANTISED_PRODUCTS(name)                                                                   \
     [INDEX_##name] = {                                                                             \
-        .pack = IF_KEPT(name, pack_strip_##name),                                                  \
-        .decode = IF_KEPT(name, decode_parts_##name),                                              \
-        .widen = widen_quantised,                                                                  \
-        .by_f32.of = {                                                                             \
-            [DECODED_TILES] = multiply_decoded, [WIDENED_TILES] = widened_tiles_quantised}},
+        .are_built = true,                                                                         \
+        .of = {[DECODED_TILES] = multiply_decoded, [WIDENED_TILES] = widened_tiles_quantised}},
+
+static const products products_by_f32[TYPE_COUNT] = {FLOAT_TYPES(FLOAT_PRODUCTS)
+                                                         QUANTISED_TYPES(QUANTISED_PRODUCTS)};
+
+/* For a product_table. */
+#define F32_ENTRIES .by[BY_F32] = products_by_f32
 
 static const attention_kernels own_attention = {
     .lanes = LANES,

@@ -89,21 +89,23 @@ ROW_TYPES(ROWS_OF)
 #define MORE_HELD_TYPES(X)
 #endif
 
-#define MANY_ENTRY(name) [INDEX_##name].of[MANY_TOKENS_KERNEL] = IF_KEPT(name, many_tokens_##name),
+#define MANY_ENTRY(name)                                                                           \
+    [INDEX_##name].are_built = true,                                                               \
+    [INDEX_##name].of[MANY_TOKENS_KERNEL] = IF_KEPT(name, many_tokens_##name),
 #define ONE_ENTRY(name) [INDEX_##name].of[INT8_ONE_TOKEN] = IF_KEPT(name, one_token_##name),
 #define ROWS_ENTRY(name) [INDEX_##name].of[INT8_ROWS] = IF_KEPT(name, int8_rows_##name),
 #define HELD_ENTRY(name) [INDEX_##name].of[INT8_HELD] = IF_KEPT(name, held_##name),
 
+/* For a product_table. It is a macro so that a unit builds only the kernels that it names. */
 /* clang-format off */
-#define INT8_TABLE                                                                                 \
-    {                                                                                              \
-        .part_bytes = input_part_bytes, .share_inputs = share_inputs, .round = round_to_int8,      \
-        .has_wide_codes = has_wide_codes,                                                          \
-        .types = {ROW_TYPES(ROWS_ENTRY)                                                            \
-                  SHIFTED_TYPES(ONE_ENTRY) MORE_ONE_TOKEN_TYPES(ONE_ENTRY)                         \
-                  SHIFTED_TYPES(HELD_ENTRY) MORE_HELD_TYPES(HELD_ENTRY)                            \
-                  QUANTISED_TYPES(MANY_ENTRY)},                                                    \
-    }
+#define INT8_ENTRIES                                                                               \
+    .int8 = &(const int8_inputs){.part_bytes = input_part_bytes, .share_inputs = share_inputs,     \
+                                 .round = round_to_int8, .has_wide_codes = has_wide_codes},        \
+    .by[BY_INT8] = (const products[TYPE_COUNT]){                                                   \
+        ROW_TYPES(ROWS_ENTRY)                                                                      \
+        SHIFTED_TYPES(ONE_ENTRY) MORE_ONE_TOKEN_TYPES(ONE_ENTRY)                                   \
+        SHIFTED_TYPES(HELD_ENTRY) MORE_HELD_TYPES(HELD_ENTRY)                                      \
+        QUANTISED_TYPES(MANY_ENTRY)}
 /* clang-format on */
 
 #endif

@@ -125,8 +125,12 @@ typedef enum kernel_id {
     KERNEL_COUNT
 } kernel_id;
 
-/* Those for one weight type and one kind of input. The others are null. */
+/* What the kernels read their inputs as. */
+typedef enum kernel_family { BY_F32, BY_INT8, BY_BF16_PAIRS, KERNEL_FAMILIES } kernel_family;
+
+/* A family's kernels for one weight type. The others are null. */
 typedef struct products {
+    bool are_built; /* if not, the table below this one has them, or nobody does */
     multiply_fn *of[KERNEL_COUNT];
 } products;
 
@@ -137,24 +141,24 @@ typedef struct type_kernels {
     pack_fn *pack;
     decode_fn *decode; /* for quantised types */
     widen_fn *widen;
-    products by_f32;
 } type_kernels;
 
-/* Products with int8 inputs, whose layout depends on the weights and on the dot instruction. */
-typedef struct int8_kernels {
+/* The form of int8 inputs, which depends on the weights and on the dot instruction. */
+typedef struct int8_inputs {
     size_t (*part_bytes)(const format *weights); /* of one token's PART inputs */
     bool (*share_inputs)(const format *a, const format *b);
     /* Rounds rows of whole parts into to[row][SLICE / PART]. Ignores rows->to. */
     void (*round)(const format *weights, const row_copy *rows, void *to);
     bool (*has_wide_codes)(const format *weights);
-    products types[TYPE_COUNT];
-} int8_kernels;
+} int8_inputs;
 
-/* Faster ones for a type with a small codebook. */
-typedef struct codebook_kernels {
-    decode_fn *decode;
-    products by_int8;
-} codebook_kernels;
+/* An instruction set's products, or those that an extension adds to the table below it. Whatever is
+ * null here comes from there. */
+typedef struct product_table {
+    const products *by[KERNEL_FAMILIES]; /* each [TYPE_COUNT] */
+    const int8_inputs *int8;
+    decode_fn *const *decoders; /* [TYPE_COUNT], ahead of those in `kernels` */
+} product_table;
 
 typedef struct kernels {
     void (*gate)(const activation *act, const gate_span *span);

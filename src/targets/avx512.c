@@ -4,4 +4,4 @@
 #include "kernels/int8.h"
 
 const kernels swiglu_avx512_kernels = KERNEL_TABLE;
-const int8_kernels swiglu_avx512_int8 = INT8_TABLE;
+const product_table swiglu_avx512_products = {F32_ENTRIES, INT8_ENTRIES};

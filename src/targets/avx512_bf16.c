@@ -3,4 +3,4 @@
 
 #include "kernels/bf16_pairs.h"
 
-const products swiglu_avx512_bf16 = BF16_PAIRS_TABLE;
+const product_table swiglu_avx512_bf16_products = {BF16_PAIRS_ENTRIES};

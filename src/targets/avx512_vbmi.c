@@ -1,4 +1,4 @@
-/* The types whose codebooks fit in registers, in place of avx512.c's and avx512_vnni.c's. */
+/* The types whose codebooks fit in registers. */
 #define HAS_VNNI
 #define HAS_VBMI
 #include "simd/avx512.h"
@@ -7,9 +7,9 @@
 
 SMALL_CODEBOOK_TYPES(DECODING_OF)
 
-#define VBMI_ENTRY(name)                                                                           \
-    [INDEX_##name] = {IF_KEPT(name, decode_parts_##name),                                          \
-                      .by_int8.of = {[INT8_ONE_TOKEN] = IF_KEPT(name, one_token_##name),           \
-                                     [INT8_TILES] = IF_KEPT(name, many_tokens_##name)}},
+#define DECODER_ENTRY(name) [INDEX_##name] = IF_KEPT(name, decode_parts_##name),
 
-const codebook_kernels swiglu_avx512_vbmi[TYPE_COUNT] = {SMALL_CODEBOOK_TYPES(VBMI_ENTRY)};
+const product_table swiglu_avx512_vbmi_products = {
+    .by[BY_INT8] = (const products[TYPE_COUNT]){SMALL_CODEBOOK_TYPES(ONE_ENTRY)
+                                                    SMALL_CODEBOOK_TYPES(MANY_ENTRY)},
+    .decoders = (decode_fn *const[TYPE_COUNT]){SMALL_CODEBOOK_TYPES(DECODER_ENTRY)}};

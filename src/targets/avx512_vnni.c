@@ -3,4 +3,4 @@
 
 #include "kernels/int8.h"
 
-const int8_kernels swiglu_avx512_vnni_int8 = INT8_TABLE;
+const product_table swiglu_avx512_vnni_products = {INT8_ENTRIES};

@@ -70,27 +70,40 @@ static unsigned cpu_features(void) { return CPU_NEON_DOT; }
 static unsigned cpu_features(void) { return 0; }
 #endif
 
+static const table_stack portable = {.top = &swiglu_portable_products};
+#if defined(__x86_64__)
+static const table_stack avx2 = {.top = &swiglu_avx2_products};
+static const table_stack avx2_vnni = {.top = &swiglu_avx2_vnni_products, .below = &avx2};
+static const table_stack avx512 = {.top = &swiglu_avx512_products};
+static const table_stack vnni = {.top = &swiglu_avx512_vnni_products, .below = &avx512};
+static const table_stack vbmi = {.top = &swiglu_avx512_vbmi_products, .below = &vnni};
+static const table_stack bf16 = {.top = &swiglu_avx512_bf16_products, .below = &vnni};
+static const table_stack bf16_vbmi = {.top = &swiglu_avx512_bf16_products, .below = &vbmi};
+#elif defined(__aarch64__)
+static const table_stack neon = {.top = &swiglu_neon_products};
+static const table_stack neon_dot = {.top = &swiglu_neon_dot_products, .below = &neon};
+static const table_stack neon_i8mm = {.top = &swiglu_neon_i8mm_products, .below = &neon_dot};
+#endif
+
 /* From the lowest to the highest. VBMI has no name of its own: SWIGLU_ISA leaves it on wherever it
  * leaves VNNI on. */
 static const isa levels[] = {
-    {"portable", 0, PORTABLE_TUNING, &swiglu_portable_kernels, .int8 = &swiglu_portable_int8},
+    {"portable", 0, PORTABLE_TUNING, &swiglu_portable_kernels, &portable},
 #if defined(__x86_64__)
-    {"avx2", CPU_AVX2, AVX2_TUNING, &swiglu_avx2_kernels, .int8 = &swiglu_avx2_int8},
-    {"avx2-vnni", CPU_AVX2_VNNI, AVX2_TUNING, &swiglu_avx2_kernels, .int8 = &swiglu_avx2_vnni_int8},
-    {"avx512", CPU_AVX512, AVX512_TUNING, &swiglu_avx512_kernels, .int8 = &swiglu_avx512_int8},
-    {"avx512-vnni", CPU_AVX512_VNNI, AVX512_VNNI_TUNING, &swiglu_avx512_kernels,
-     .int8 = &swiglu_avx512_vnni_int8},
+    {"avx2", CPU_AVX2, AVX2_TUNING, &swiglu_avx2_kernels, &avx2},
+    {"avx2-vnni", CPU_AVX2_VNNI, AVX2_TUNING, &swiglu_avx2_kernels, &avx2_vnni},
+    {"avx512", CPU_AVX512, AVX512_TUNING, &swiglu_avx512_kernels, &avx512},
+    {"avx512-vnni", CPU_AVX512_VNNI, AVX512_VNNI_TUNING, &swiglu_avx512_kernels, &vnni},
     {"avx512-vnni", CPU_AVX512_VNNI | CPU_AVX512_VBMI, AVX512_VNNI_TUNING, &swiglu_avx512_kernels,
-     &swiglu_avx512_vnni_int8, .codebooks = swiglu_avx512_vbmi},
+     &vbmi},
     {"avx512-bf16", CPU_AVX512_VNNI | CPU_FAST_BF16, AVX512_VNNI_TUNING, &swiglu_avx512_kernels,
-     &swiglu_avx512_vnni_int8, .bf16 = &swiglu_avx512_bf16},
+     &bf16},
     {"avx512-bf16", CPU_AVX512_VNNI | CPU_FAST_BF16 | CPU_AVX512_VBMI, AVX512_VNNI_TUNING,
-     &swiglu_avx512_kernels, &swiglu_avx512_vnni_int8, &swiglu_avx512_bf16, swiglu_avx512_vbmi},
+     &swiglu_avx512_kernels, &bf16_vbmi},
 #elif defined(__aarch64__)
-    {"neon", 0, NEON_TUNING, &swiglu_neon_kernels, .int8 = &swiglu_neon_int8},
-    {"neon-dot", CPU_NEON_DOT, NEON_TUNING, &swiglu_neon_kernels, .int8 = &swiglu_neon_dot_int8},
-    {"neon-i8mm", CPU_NEON_DOT | CPU_NEON_I8MM, NEON_TUNING, &swiglu_neon_kernels,
-     .int8 = &swiglu_neon_i8mm_int8},
+    {"neon", 0, NEON_TUNING, &swiglu_neon_kernels, &neon},
+    {"neon-dot", CPU_NEON_DOT, NEON_TUNING, &swiglu_neon_kernels, &neon_dot},
+    {"neon-i8mm", CPU_NEON_DOT | CPU_NEON_I8MM, NEON_TUNING, &swiglu_neon_kernels, &neon_i8mm},
 #endif
 };
 

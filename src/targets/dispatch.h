@@ -7,15 +7,18 @@
 #include "kernels/table.h"
 #include "targets/tuning.h"
 
-/* CPU features that change only the narrow products share the other kernels. */
+/* An instruction set's table of products, with those of its extensions stacked on it. */
+typedef struct table_stack {
+    const product_table *top;
+    const struct table_stack *below;
+} table_stack;
+
 typedef struct isa {
     const char *name;
     unsigned features;
     unsigned tuning_row;
     const kernels *kernels;
-    const int8_kernels *int8;
-    const products *bf16;              /* without these, rounded inputs are kept as f32 */
-    const codebook_kernels *codebooks; /* optional: [TYPE_COUNT] */
+    const table_stack *tables;
 } isa;
 
 /* Null until the first call has chosen. Threads that race to do so all choose the same constant. */
@@ -33,15 +36,25 @@ static inline const type_kernels *kernels_for(const format *f) {
     return &active_kernels()->types[f->index];
 }
 
-/* Null unless the instruction set has kernels of its own for that type's codebook. */
-static inline const codebook_kernels *codebook_kernels_for(const format *f) {
-    const codebook_kernels *all = swiglu_active_isa()->codebooks;
-    return all && has_small_codebook(f) ? &all[f->index] : NULL;
+/* Each of these is from the highest table that has it. The first is null if none does. */
+
+static inline const products *products_of(kernel_family family, const format *f) {
+    for (const table_stack *s = swiglu_active_isa()->tables; s; s = s->below)
+        if (s->top->by[family] && s->top->by[family][f->index].are_built)
+            return &s->top->by[family][f->index];
+    return NULL;
 }
 
 static inline decode_fn *decoder_for(const format *f) {
-    const codebook_kernels *faster = codebook_kernels_for(f);
-    return faster ? faster->decode : kernels_for(f)->decode;
+    for (const table_stack *s = swiglu_active_isa()->tables; s; s = s->below)
+        if (s->top->decoders && s->top->decoders[f->index]) return s->top->decoders[f->index];
+    return kernels_for(f)->decode;
+}
+
+static inline const int8_inputs *active_int8_inputs(void) {
+    const table_stack *s = swiglu_active_isa()->tables;
+    while (!s->top->int8) s = s->below;
+    return s->top->int8;
 }
 
 /* As for the instruction set. */
@@ -56,10 +69,9 @@ static inline const tuning *active_tuning(void) {
 
 extern const kernels swiglu_portable_kernels, swiglu_avx2_kernels, swiglu_avx512_kernels,
     swiglu_neon_kernels;
-extern const int8_kernels swiglu_portable_int8, swiglu_avx2_int8, swiglu_avx2_vnni_int8,
-    swiglu_avx512_int8, swiglu_avx512_vnni_int8, swiglu_neon_int8, swiglu_neon_dot_int8,
-    swiglu_neon_i8mm_int8;
-extern const products swiglu_avx512_bf16;
-extern const codebook_kernels swiglu_avx512_vbmi[TYPE_COUNT];
+extern const product_table swiglu_portable_products, swiglu_avx2_products,
+    swiglu_avx2_vnni_products, swiglu_avx512_products, swiglu_avx512_vnni_products,
+    swiglu_avx512_vbmi_products, swiglu_avx512_bf16_products, swiglu_neon_products,
+    swiglu_neon_dot_products, swiglu_neon_i8mm_products;
 
 #endif

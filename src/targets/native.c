@@ -67,16 +67,22 @@
 #include "targets/dispatch.h"
 
 static const kernels native_kernels = KERNEL_TABLE;
-static const int8_kernels native_int8 = INT8_TABLE;
-static const isa native_isa = {NATIVE_NAME, 0, NATIVE_TUNING, &native_kernels,
-                               .int8 = &native_int8};
+static const product_table native_products = {F32_ENTRIES, INT8_ENTRIES};
+static const table_stack native_tables = {.top = &native_products};
+static const isa native_isa = {.name = NATIVE_NAME,
+                               .tuning_row = NATIVE_TUNING,
+                               .kernels = &native_kernels,
+                               .tables = &native_tables};
 
 #ifdef HAS_BF16_PAIRS
 #include "kernels/bf16_pairs.h"
 
-static const products native_bf16 = BF16_PAIRS_TABLE;
+static const product_table native_bf16 = {BF16_PAIRS_ENTRIES};
 static const isa native_with_bf16 = {
-    "avx512-bf16", 0, NATIVE_TUNING, &native_kernels, &native_int8, .bf16 = &native_bf16};
+    .name = "avx512-bf16",
+    .tuning_row = NATIVE_TUNING,
+    .kernels = &native_kernels,
+    .tables = &(const table_stack){.top = &native_bf16, .below = &native_tables}};
 #endif
 
 const isa *_Atomic swiglu_chosen_isa;

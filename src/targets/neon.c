@@ -4,4 +4,4 @@
 #include "kernels/int8.h"
 
 const kernels swiglu_neon_kernels = KERNEL_TABLE;
-const int8_kernels swiglu_neon_int8 = INT8_TABLE;
+const product_table swiglu_neon_products = {F32_ENTRIES, INT8_ENTRIES};

@@ -4,4 +4,4 @@
 
 #include "kernels/int8.h"
 
-const int8_kernels swiglu_neon_i8mm_int8 = INT8_TABLE;
+const product_table swiglu_neon_i8mm_products = {INT8_ENTRIES};

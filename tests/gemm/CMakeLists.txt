@@ -1,4 +1,5 @@
 swiglu_add_test(compression PER_ISA NO_BLAS)
+swiglu_add_test(plan NO_BLAS INTERNAL)
 
 if(SWIGLU_OPENMP AND SWIGLU_BLAS)
   find_package(OpenMP REQUIRED COMPONENTS C)

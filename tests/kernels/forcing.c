@@ -7,21 +7,19 @@
 static forced_plan forced;
 static bool took_a_panel;
 
-/* For each type: the kernels for f32, int8 and bf16 inputs, and those for its codebook. */
-enum { TABLES = 4 };
-static bool was_run[TYPE_COUNT][TABLES][KERNEL_COUNT];
+static bool was_run[TYPE_COUNT][KERNEL_FAMILIES][KERNEL_COUNT];
+static bool was_run_without_vbmi[TYPE_COUNT][KERNEL_FAMILIES][KERNEL_COUNT];
 
 static const isa *whole_isa(void) {
     static const isa *level;
     return level ? level : (level = swiglu_active_isa());
 }
 
-static const products *table_of(size_t type, size_t table) {
-    const isa *level = whole_isa();
-    const products *all[TABLES] = {&level->kernels->types[type].by_f32, &level->int8->types[type],
-                                   type == INDEX_BF16 ? level->bf16 : NULL,
-                                   level->codebooks ? &level->codebooks[type].by_int8 : NULL};
-    return all[table];
+/* The tables under the one that has decoders of its own, or null. */
+static const table_stack *tables_without_vbmi(void) {
+    const table_stack *s = whole_isa()->tables;
+    while (s && !s->top->decoders) s = s->below;
+    return s ? s->below : NULL;
 }
 
 size_t kernel_count(void) { return KERNEL_COUNT; }
@@ -45,9 +43,11 @@ void force_panel(const panel_product *product, panel_scratch *scratch) {
     }
     swiglu_multiply_by_plan(plan, product, scratch);
     took_a_panel = true;
-    const size_t type = matrix->format.index;
-    for (size_t table = 0; table < TABLES; table++)
-        was_run[type][table][plan.kernel] |= table_of(type, table) == products_for(matrix);
+    const size_t type = matrix->format.index, family = product->in.arithmetic->family;
+    if (swiglu_active_isa() == whole_isa())
+        was_run[type][family][plan.kernel] = true;
+    else
+        was_run_without_vbmi[type][family][plan.kernel] = true;
 }
 
 bool run_forced(forced_plan plan, const swiglu_linear *linear, const swiglu_batch *batch) {
@@ -60,16 +60,26 @@ bool run_forced(forced_plan plan, const swiglu_linear *linear, const swiglu_batc
 bool switch_codebook_kernels(swiglu_type type, bool on) {
     static isa without;
     without = *whole_isa();
-    without.codebooks = NULL;
-    swiglu_chosen_isa = on ? whole_isa() : &without;
-    return whole_isa()->codebooks && has_small_codebook(swiglu_find_format(type));
+    without.tables = tables_without_vbmi();
+    const bool has_own = without.tables && has_small_codebook(swiglu_find_format(type));
+    swiglu_chosen_isa = on || !has_own ? whole_isa() : &without;
+    return has_own;
+}
+
+static const char *first_not_run(const format *f, bool ran[KERNEL_FAMILIES][KERNEL_COUNT]) {
+    for (kernel_family family = 0; family < KERNEL_FAMILIES; family++) {
+        const products *built = products_of(family, f);
+        for (size_t kernel = 0; built && kernel < KERNEL_COUNT; kernel++)
+            if (built->of[kernel] && !ran[family][kernel]) return kernel_name(kernel);
+    }
+    return NULL;
 }
 
 const char *kernel_never_run(swiglu_type type) {
-    const size_t index = format_of(type).index;
-    for (size_t table = 0; table < TABLES; table++)
-        for (size_t kernel = 0; table_of(index, table) && kernel < KERNEL_COUNT; kernel++)
-            if (table_of(index, table)->of[kernel] && !was_run[index][table][kernel])
-                return kernel_name(kernel);
-    return NULL;
+    const format *f = swiglu_find_format(type);
+    const char *missed = switch_codebook_kernels(type, false)
+                             ? first_not_run(f, was_run_without_vbmi[f->index])
+                             : NULL;
+    switch_codebook_kernels(type, true);
+    return missed ? missed : first_not_run(f, was_run[f->index]);
 }
