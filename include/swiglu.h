@@ -59,9 +59,15 @@ const char *swiglu_last_error(void);
 /* ---- The machine ----------------------------------------------------------------------------- */
 
 /* The instruction set in use: "portable", "avx2", "avx2-vnni", "avx512", "avx512-vnni",
- * "avx512-bf16", "neon", "neon-dot", "neon-i8mm" or "simd128". It is the best that the CPU and the
- * OS allow. To lower it, set the environment variable SWIGLU_ISA to one of these names before the
- * first call; other values are ignored. The one-file build has only the set that its flags name. */
+ * "avx512-bf16", "avx512-amx", "neon", "neon-dot", "neon-i8mm" or "simd128". It is the best that
+ * the CPU and the OS allow. To lower it, set the environment variable SWIGLU_ISA to one of these
+ * names before the first call; other values are ignored. The one-file build has only the set that
+ * its flags name.
+ *
+ * Only a batch with `mixed_precision` uses AMX. The first run that wants it asks the OS, which is
+ * our one effect on the whole process: Linux then makes larger signal frames, and refuses small
+ * alternate signal stacks. If the OS says no, or a trial product is wrong, "avx512-amx" becomes
+ * "avx512-vnni". A thread's tile configuration is left as it was found, but not its tiles' data. */
 const char *swiglu_isa(void);
 
 /* Calls that use threads take three fields:
@@ -239,8 +245,9 @@ typedef struct swiglu_batch {
 
     /* Scratch memory, of any alignment, for one call at a time. With it our code allocates nothing,
      * though OpenBLAS and OpenMP may; without it, we allocate for that call. The size queries read
-     * `tokens`, the thread fields, the adapters' ranks and whether `saved` is set. Their answer
-     * also serves fewer tokens or threads and lower ranks, and stops growing at 512 tokens. */
+     * `tokens`, the thread fields, the adapters' ranks, `mixed_precision` and whether `saved` is
+     * set. Their answer also serves fewer tokens or threads and lower ranks, and stops growing at
+     * 512 tokens. */
     void *workspace;
     size_t workspace_bytes;
 
@@ -259,6 +266,14 @@ typedef struct swiglu_batch {
     /* Optional, for one layer or one linear layer at level 3. They are read in place at each call,
      * and their inputs are never rounded. */
     const swiglu_adapters *adapters;
+
+    /* For runs at level 3; calibration and backward refuse it. Each matrix's product may round both
+     * of its sides to bf16, or a quantised matrix's input to 8 bits, whichever is fastest for this
+     * CPU, type and batch. Where neither gains, nothing changes. Bits then depend on the CPU and
+     * the batch, but never on the threads. Sums stay in f32, and beside their rounding each term
+     * w x is off by at most |w x| / 128 or, with 8 bits, by |w| / 254 times the largest magnitude
+     * among x's 32 inputs. In bf16, a magnitude above 3.39e38 may become infinite. */
+    bool mixed_precision;
 } swiglu_batch;
 
 /* ---- Level 2: the f32 layer, forward and backward -------------------------------------------- */
@@ -468,7 +483,8 @@ void swiglu_bf16_to_f32(size_t n, const uint16_t *x, float *y);
  *
  * Same bits: within one release, a packed layer gives a token the same output whatever the batch,
  * the token's place in it, the thread count, and whether AVX2, AVX-512 or NEON ran. Exempt are a
- * NaN's sign and payload, and between x86 and Arm a step that rounds up to exactly FLT_MIN.
+ * NaN's sign and payload, between x86 and Arm a step that rounds up to exactly FLT_MIN, and a batch
+ * with `mixed_precision`.
  * A borrowed layer's output does not depend on the thread count. */
 typedef struct swiglu_layer swiglu_layer;
 

@@ -1,8 +1,8 @@
 # One archive, two targets: swiglu::infer links without BLAS, and swiglu::swiglu adds it.
 file(GLOB sources CONFIGURE_DEPENDS base/*.c formats/*.c gemm/*.c ops/*.c infer/*.c train/*.c
      attend/*.c)
-add_library(swiglu_infer STATIC ${sources} targets/dispatch.c targets/portable.c
-            targets/tuning.c)
+add_library(swiglu_infer STATIC ${sources} targets/amx_trial.c targets/dispatch.c
+            targets/portable.c targets/tuning.c)
 add_library(swiglu INTERFACE ../include/swiglu.h)
 add_library(swiglu::infer ALIAS swiglu_infer)
 add_library(swiglu::swiglu ALIAS swiglu)
@@ -71,6 +71,7 @@ if(SWIGLU_X86_64)
     set(bf16 "")
     set(vbmi "")
   endif()
+  swiglu_add_isa(amx)
   swiglu_add_isa(avx2 ${avx2})
   swiglu_add_isa(avx512 ${avx512})
   swiglu_add_isa(avx512_bf16 ${avx512} ${bf16})

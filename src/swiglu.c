@@ -45,6 +45,7 @@ END_VECTORISED_LOOPS
 #include "formats/codebooks.c"
 #include "formats/matrix.c"
 #include "formats/types.c"
+#include "gemm/amx_panel.c"
 #include "gemm/arithmetic.c"
 #include "gemm/borrowed_layout.c"
 #include "gemm/compressed_layout.c"
@@ -90,6 +91,7 @@ END_VECTORISED_LOOPS
 #include "train/pass.c"
 #include "train/products.c"
 
+#include "targets/amx_trial.c"
 #include "targets/native.c"
 #include "targets/tuning.c"
 

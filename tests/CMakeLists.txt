@@ -7,21 +7,26 @@ else()
 endif()
 set(f32_isas ${test_isas})
 list(FILTER f32_isas EXCLUDE REGEX -)
+set(mixed_isas ${test_isas})
+if("avx512" IN_LIST test_isas)
+  list(APPEND mixed_isas avx512-amx)
+endif()
 
 function(run_test_on test isa)
   set_tests_properties(${test} PROPERTIES
     LABELS library SKIP_RETURN_CODE 77 ENVIRONMENT "SWIGLU_ISA=${isa};OMP_WAIT_POLICY=passive")
 endfunction()
 
-# swiglu_add_test(NAME [PER_ISA [F32_ONLY]] [NO_BLAS] [INTERNAL]
+# swiglu_add_test(NAME [PER_ISA [F32_ONLY | MIXED]] [NO_BLAS] [INTERNAL]
 #                 [SOURCES file...] [LIBRARIES target...])
 #
 # Builds test_NAME.c as a cmocka program. PER_ISA runs it once for each instruction set, as the
 # test NAME.ISA, which is skipped where the CPU lacks that set. F32_ONLY leaves out the sets that
-# only add 8 or 16-bit products. NO_BLAS links swiglu::infer alone. INTERNAL lets the test
-# include the headers in src/.
+# only add 8 or 16-bit products, and MIXED adds those that only mixed precision uses. NO_BLAS links
+# swiglu::infer alone. INTERNAL lets the test include the headers in src/.
 function(swiglu_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "PER_ISA;F32_ONLY;NO_BLAS;INTERNAL" "" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "PER_ISA;F32_ONLY;MIXED;NO_BLAS;INTERNAL" ""
+                        "SOURCES;LIBRARIES")
   set(program test_${name})
   add_executable(${program} ${program}.c ${arg_SOURCES})
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
@@ -40,6 +45,8 @@ function(swiglu_add_test name)
   target_link_libraries(${program} PRIVATE test_skip_missing_isa)
   if(arg_F32_ONLY)
     set(test_isas ${f32_isas})
+  elseif(arg_MIXED)
+    set(test_isas ${mixed_isas})
   endif()
   foreach(isa IN LISTS test_isas)
     add_test(NAME ${name}.${isa} COMMAND ${program})
@@ -68,7 +75,7 @@ add_test(NAME one_file_list
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/platforms/check_list ${PROJECT_SOURCE_DIR}/src)
 add_test(NAME includes.planted COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/test_check_includes)
 
-foreach(folder base formats kernels targets gemm ops infer train attend checkpoint)
+foreach(folder base formats kernels targets gemm ops infer amx train attend checkpoint)
   add_subdirectory(${folder})
 endforeach()
 if(SWIGLU_EXAMPLES)

@@ -77,6 +77,15 @@ static bool forked_without_exec(void) { return false; }
 
 #endif
 
+#if defined(__linux__) && defined(__x86_64__)
+bool swiglu_os_allow_amx(void) {
+    const long request_permission = 0x1023, tile_data = 18; /* older headers lack their names */
+    return syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
+}
+#else
+bool swiglu_os_allow_amx(void) { return false; }
+#endif
+
 int swiglu_os_start_thread(os_thread *thread, void *(*body)(void *), void *arg,
                            const cpu_mask *cpus) {
     /* A thread inherits its signal mask and its CPUs, so the creator takes both on for a moment. */

@@ -1,4 +1,4 @@
-/* All that threading needs from the operating system. A port adds a file, and two types here. */
+/* All that we need from the operating system. A port adds a file, and two types here. */
 #ifndef SWIGLU_BASE_OS_H
 #define SWIGLU_BASE_OS_H
 
@@ -76,5 +76,8 @@ unsigned swiglu_os_fork_count(void);
 /* Whether this is a forked child whose parent may have had other threads. They are gone, but a
  * runtime that started them does not know it. */
 bool swiglu_os_lost_threads(void);
+
+/* Asks that every thread of the process may use AMX, and returns whether they may. */
+bool swiglu_os_allow_amx(void);
 
 #endif

@@ -27,5 +27,6 @@ size_t swiglu_os_count_cpus(const cpu_mask *cpus) { return cpus_in_mask(cpus); }
 size_t swiglu_os_cpu_quota(void) { return SIZE_MAX; }
 unsigned swiglu_os_fork_count(void) { return 0; }
 bool swiglu_os_lost_threads(void) { return false; }
+bool swiglu_os_allow_amx(void) { return false; }
 
 #endif

@@ -69,4 +69,13 @@ size_t swiglu_os_cpu_quota(void) { return SIZE_MAX; }
 unsigned swiglu_os_fork_count(void) { return 0; }
 bool swiglu_os_lost_threads(void) { return false; }
 
+/* The function came with Windows 11, so naming it would keep a program from starting on 10. */
+bool swiglu_os_allow_amx(void) {
+    typedef BOOL WINAPI enable_fn(DWORD64 features);
+    const DWORD64 tile_data = 1ULL << 18;
+    HMODULE kernel = GetModuleHandleW(L"kernel32.dll");
+    FARPROC found = kernel ? GetProcAddress(kernel, "EnableProcessOptionalXStateFeatures") : NULL;
+    return found && ((enable_fn *)(void (*)(void))found)(tile_data);
+}
+
 #endif

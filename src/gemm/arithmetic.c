@@ -83,7 +83,42 @@ static const arithmetic int8_arithmetic = {.name = "int8",
                                            .share_inputs = share_int8_inputs,
                                            .put = put_int8};
 
+static void put_amx(const format *weights, const row_copy *rows) {
+    const row_copy copy = with_token_bytes(*rows, bf16_part_bytes(weights));
+    active_kernels()->round_rows(&copy, true);
+}
+
+/* plain_amx_output. With runs of one part, any AMX_TOKENS neighbours fill a register from one
+ * stretch of memory. */
+static const arithmetic amx_arithmetic = {.name = "AMX",
+                                          .family = BY_AMX,
+                                          .widens_codes = true,
+                                          .tokens_per_widening = 128,
+                                          .run_columns = PART,
+                                          .unit_columns = 1,
+                                          .spare_tokens = AMX_TOKENS - 1,
+                                          .part_bytes = bf16_part_bytes,
+                                          .put = put_amx};
+
 const arithmetic *swiglu_rounding_arithmetic(const format *weights) {
     if (is_quantised(weights)) return &int8_arithmetic;
     return products_of(BY_BF16_PAIRS, weights) ? &bf16_pairs_arithmetic : &bf16_as_f32_arithmetic;
+}
+
+/* Quantised weights are fastest in int8 on every CPU, until AMX overtakes it. Floats are rounded
+ * only where the CPU multiplies bf16 faster. */
+arithmetic_options swiglu_mixed_options(const format *weights, const arithmetic *described) {
+    const arithmetic *few = is_quantised(weights) ? &int8_arithmetic : described;
+    const arithmetic *many = products_of(BY_AMX, weights)          ? &amx_arithmetic
+                             : products_of(BY_BF16_PAIRS, weights) ? &bf16_pairs_arithmetic
+                                                                   : few;
+    return (arithmetic_options){.few = few, .many = many};
+}
+
+const arithmetic *swiglu_choose_arithmetic(arithmetic_options options, size_t tokens) {
+    if (options.few == options.many) return options.few;
+    const token_limit limit =
+        options.few == &int8_arithmetic ? MIXED_INT8_LIMIT : MIXED_FLOAT_LIMIT;
+    if (tokens <= active_tuning()->most_tokens[limit]) return options.few;
+    return options.many != &amx_arithmetic || swiglu_amx_works() ? options.many : options.few;
 }

@@ -10,9 +10,11 @@ typedef struct arithmetic {
     kernel_family family;
     bool widens_codes;  /* quantised weights become floats, and are not multiplied as codes */
     bool adds_to_zeros; /* the kernels only add, so the sums are cleared first */
+    size_t tokens_per_widening; /* optional: so many pay for widening the weights once more */
 
     /* Inputs lie as [runs][tokens][run_columns], and are stored `unit_columns` or more at once. */
     size_t run_columns, unit_columns;
+    size_t spare_tokens; /* the kernels may read so many past the last run's end */
     size_t (*part_bytes)(const format *weights); /* of one token's PART inputs */
     /* Optional: whether weights of two types can read the same inputs. Without it, all can. */
     bool (*share_inputs)(const format *a, const format *b);
@@ -27,5 +29,16 @@ static inline bool rounds_inputs(const arithmetic *a) { return a != &swiglu_f32_
 /* The one that rounds a matrix's inputs to 8 bits if it is quantised, and to bf16 if that is its
  * type. It has the same bits on every CPU. */
 const arithmetic *swiglu_rounding_arithmetic(const format *weights);
+
+/* What a matrix may use in a short batch, and in a long one. */
+typedef struct arithmetic_options {
+    const arithmetic *few, *many;
+} arithmetic_options;
+
+/* Under mixed precision, for a matrix that was `described` with that arithmetic. */
+arithmetic_options swiglu_mixed_options(const format *weights, const arithmetic *described);
+
+/* The one for an input of so many tokens. This is the call that may ask the OS for AMX. */
+const arithmetic *swiglu_choose_arithmetic(arithmetic_options options, size_t tokens);
 
 #endif

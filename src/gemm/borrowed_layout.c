@@ -56,9 +56,11 @@ static void read_borrowed_slice(panel_walk *walk, size_t offset, packed_slice *s
     const size_t depth = min_size(slice->depth, p->depth - offset);
     if (walk->plan.lead && offset >= walk->window_end) start_window(walk, offset, slice->strips);
     /* The first block's codes then start at a cache line, and no load or store of them is split. */
-    uint8_t *const strips = walk->scratch->packed + head_bytes(slice->format) % CACHE_LINE;
+    uint8_t *const strips =
+        walk->scratch->packed + walk->kept_bytes + head_bytes(slice->format) % CACHE_LINE;
     slice->data = strips;
-    slice->stride = round_up(strip_bytes(slice->format, depth), CACHE_LINE);
+    slice->stride =
+        max_size(round_up(strip_bytes(slice->format, depth), CACHE_LINE), walk->least_stride);
     for (size_t strip = 0; strip < slice->strips; strip++)
         swiglu_pack_slice(p->matrix, p->row + strip * STRIP, p->column + offset, depth,
                           strips + strip * slice->stride, &walk->ahead);

@@ -30,8 +30,9 @@ static void expand_patched_bands(const compressed_strip *from, uint8_t *to) {
 static void read_compressed_slice(panel_walk *walk, size_t offset, packed_slice *slice) {
     const panel *p = &walk->product->weights;
     const bool as_they_lie = swiglu_kernels[walk->plan.kernel].source == FROM_COMPRESSED_STRIPS;
-    const size_t plain_bytes = strip_bytes(&format_BF16, SLICE);
-    uint8_t *plain = as_they_lie ? (uint8_t *)walk->scratch->decoded : walk->scratch->packed;
+    const size_t plain_bytes = max_size(strip_bytes(&format_BF16, SLICE), walk->least_stride);
+    uint8_t *plain =
+        as_they_lie ? (uint8_t *)walk->scratch->decoded : walk->scratch->packed + walk->kept_bytes;
     if (offset == 0) walk->ahead = swiglu_follow_strips(walk, slice->strips);
     slice->data = as_they_lie ? (const uint8_t *)compressed_at(p, 0, offset) : plain;
     slice->stride = as_they_lie ? p->matrix->view.row_stride_bytes : plain_bytes;

@@ -21,7 +21,7 @@ static inline size_t run_bytes(const operand *matrix, const arithmetic *a) {
 
 static inline size_t input_room(const operand *matrix, const arithmetic *a, size_t tokens) {
     const size_t runs = saturating_product(pieces(matrix->depth, a->run_columns), tokens);
-    return saturating_product(runs, run_bytes(matrix, a));
+    return saturating_product(saturating_sum(runs, a->spare_tokens), run_bytes(matrix, a));
 }
 
 /* Whether two matrices of one depth can read the same input in that arithmetic. */
@@ -53,10 +53,11 @@ static inline void put_input(const operand *matrix, input in, size_t token, size
                              row_copy rows) {
     const arithmetic *a = in.arithmetic;
     const size_t end = column + rows.width, run = a->run_columns;
-    for (; column < end; column += rows.width, rows.from += rows.width) {
+    for (; column < end; column += rows.width) {
         rows.width = min_size(run - column % run, end - column);
         rows.to = input_at(matrix, in, token, column);
         a->put(&matrix->format, &rows);
+        rows.from += rows.width;
     }
     if (end == matrix->depth && end % INPUT_UNIT)
         pad_run(input_at(matrix, in, token, end - end % run), run, rows.rows, end % run,

@@ -13,6 +13,9 @@ typedef struct panel_walk {
     panel_scratch *scratch;
     prefetcher ahead;
     size_t window_end; /* the offset at which the layout aims the prefetcher anew */
+    /* For a layout that makes its strips in scratch memory: how far apart they lie at least, and
+     * what each leaves free before it. So a slice of bf16 can follow the one before. */
+    size_t least_stride, kept_bytes;
 } panel_walk;
 
 typedef struct layout {

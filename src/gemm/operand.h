@@ -22,6 +22,11 @@ static inline operand operand_of(const swiglu_matrix *view, size_t rows, size_t 
                      .arithmetic = &swiglu_f32_arithmetic};
 }
 
+static inline arithmetic_options options_for(const operand *matrix, bool mixed_precision) {
+    if (mixed_precision) return swiglu_mixed_options(&matrix->format, matrix->arithmetic);
+    return (arithmetic_options){.few = matrix->arithmetic, .many = matrix->arithmetic};
+}
+
 static inline size_t packed_bytes(const operand *matrix) {
     return saturating_product(pieces(matrix->rows, STRIP),
                               strip_bytes(&matrix->format, matrix->depth));

@@ -1,4 +1,5 @@
 /* Carrying out a plan. */
+#include "gemm/amx_panel.h"
 #include "gemm/layout.h"
 
 static size_t work_per_weight(kernel_id kernel, const operand *matrix, size_t tokens) {
@@ -111,6 +112,8 @@ void swiglu_multiply_by_plan(product_plan plan, const panel_product *product,
         multiply_rows(plan, product, whole);
     else if (source == FROM_LONG_STRIPS && all->matrix->packed)
         multiply_long_strips(plan, product, whole);
+    else if (source == FROM_BF16_STRIPS)
+        swiglu_multiply_on_amx(plan, product, whole, scratch);
     else
         multiply_by_heights(plan, product, whole, scratch);
 }

@@ -14,6 +14,7 @@ const kernel_entry swiglu_kernels[KERNEL_COUNT] = {
     [INT8_HELD] = {"int8 held", FROM_STRIPS, .strips = 2},
     [INT8_MATRICES] = {"int8 matrices", FROM_STRIPS, .strips = 1},
     [INT8_TILES] = {"int8 tiles", FROM_STRIPS, .strips = 1},
+    [AMX_TILES] = {"AMX tiles", FROM_BF16_STRIPS, .strips = 1},
 };
 
 __attribute__((always_inline)) static inline bool fits_entry(kernel_id kernel,
@@ -103,10 +104,18 @@ static size_t l1_lead(kernel_id kernel, const panel_product *p, const tuning *ro
     return one_pass ? min_size(s->float_lead, slice) : slice;
 }
 
+/* The L1 cache is full of the stretch in hand, so the next one waits in L2. */
+static product_plan amx_plan(const operand *matrix, const streaming *s) {
+    const size_t lead = matrix->packed ? layout_of(matrix)->strip_bytes(&matrix->format, AMX_DEPTH)
+                                       : s->window_bytes / PANEL;
+    return (product_plan){.kernel = AMX_TILES, .height = PANEL, .lead = lead, .level = INTO_L2};
+}
+
 product_plan swiglu_choose_plan(const panel_product *p, const tuning *row) {
     const operand *matrix = p->weights.matrix;
     const streaming *s = row->streams;
     const kernel_id kernel = choose_kernel(p, row);
+    if (kernel == AMX_TILES) return amx_plan(matrix, s);
     const size_t height = height_for(kernel, matrix, s);
     const cache_level level = waits_for_memory(p, s) ? INTO_L2 : INTO_L1;
     if (!matrix->packed && swiglu_kernels[kernel].source != FROM_ROWS)

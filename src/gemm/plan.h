@@ -9,6 +9,7 @@ typedef enum kernel_source {
     FROM_STRIPS,      /* a slice of packed strips, which every layout can give */
     FROM_LONG_STRIPS, /* the same, or packed strips over their whole depth, which it prefetches */
     FROM_COMPRESSED_STRIPS, /* a slice of compressed strips, as they lie */
+    FROM_BF16_STRIPS,       /* up to AMX_DEPTH columns of any layout and type, as strips of bf16 */
     FROM_ROWS               /* the caller's rows, as they lie. It adds up in an order of its own */
 } kernel_source;
 

@@ -41,6 +41,11 @@ static swiglu_status describe_adapter(const swiglu_adapter *given, const swiglu_
     return SWIGLU_OK;
 }
 
+static bool may_round(const operand *matrix, bool mixed_precision) {
+    const arithmetic_options options = options_for(matrix, mixed_precision);
+    return rounds_inputs(options.few) || rounds_inputs(options.many);
+}
+
 swiglu_status swiglu_adopt_adapters(const swiglu_batch *batch, tile_adapters *home, token_tile *t) {
     REQUIRE(batch, "batch");
     t->is_one_layer = true;
@@ -51,7 +56,7 @@ swiglu_status swiglu_adopt_adapters(const swiglu_batch *batch, tile_adapters *ho
     for (role which = GATE; which < ROLES; which++) {
         TRY(describe_adapter(given[field_for(layer, which)], layer, which, &home->of[which]));
         home->own_input[which] = home->of[which].a.rows &&
-                                 rounds_inputs(layer->matrices[which].arithmetic) &&
+                                 may_round(&layer->matrices[which], batch->mixed_precision) &&
                                  !(which == UP && home->own_input[GATE]);
     }
     t->adapters = home;

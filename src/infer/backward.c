@@ -250,6 +250,7 @@ static swiglu_status plan_way_back(const swiglu_layer *layer, const swiglu_batch
                                    layer_job *job, tile_adapters *adapters, way_back *w,
                                    size_t *bytes) {
     TRY(swiglu_layer_workspace_bytes(layer, batch, bytes)); /* so that ours serves the run too */
+    TRY(check_unset(batch->mixed_precision, "batch.mixed_precision", "backward"));
     *job = (layer_job){.layer = layer, .skips_down = true};
     *w = (way_back){.layer = layer, .batch = batch, .t = {.jobs = job, .job_count = 1}};
     TRY(batch_team(batch, &w->t.workers));

@@ -40,7 +40,7 @@ swiglu_status swiglu_check_batch(const swiglu_batch *batch, const swiglu_layer *
 void swiglu_lay_out_dense_tile(arena *space, size_t tokens, token_tile *t) {
     t->memory = take_task_memory(space, tokens, &t->workers);
     for (size_t i = 0; i < t->job_count; i++) t->jobs[i].tokens = tokens;
-    swiglu_take_inputs(space, t->jobs, t->job_count, tokens);
+    swiglu_take_inputs(space, t->jobs, t->job_count, tokens, t->mixed_precision);
     if (t->adapters) swiglu_take_adapter_memory(space, tokens, t);
 }
 
@@ -48,6 +48,7 @@ swiglu_status swiglu_count_dense_workspace(const swiglu_batch *batch, token_tile
                                            size_t *bytes) {
     REQUIRE(bytes, "bytes");
     TRY(batch_team(batch, &t->workers));
+    t->mixed_precision = batch->mixed_precision;
     arena counted = {0};
     if (batch->tokens)
         swiglu_lay_out_dense_tile(&counted, min_size(batch->tokens, LAYER_TILE_TOKENS), t);

@@ -28,7 +28,7 @@ static swiglu_status find_any_expert(const swiglu_experts *experts, size_t *inde
 
 /* Checks an expert against the `model` one, and raises `input_bytes` to what its token needs. */
 static swiglu_status check_expert(const swiglu_experts *experts, size_t index, size_t model,
-                                  size_t *input_bytes) {
+                                  bool mixed_precision, size_t *input_bytes) {
     const swiglu_layer *layer = experts->layers[index];
     if (!has_matrix(layer, DOWN))
         return BAD_ARGUMENT("experts.layers[%zu] has no down projection", index);
@@ -43,7 +43,7 @@ static swiglu_status check_expert(const swiglu_experts *experts, size_t index, s
                             layer->d_out, model, experts->layers[model]->d_out);
     /* Rounded up to whole cache lines, one token's inputs bound each token's of many. */
     arena counted = {0};
-    swiglu_take_inputs(&counted, &(layer_job){.layer = layer}, 1, 1);
+    swiglu_take_inputs(&counted, &(layer_job){.layer = layer}, 1, 1, mixed_precision);
     *input_bytes = max_size(*input_bytes, counted.used);
     return SWIGLU_OK;
 }
@@ -95,13 +95,14 @@ static swiglu_status check_routing_table(const swiglu_experts *experts, const sw
         arrays, floats("experts.weights", experts->weights, batch->tokens, per_token, 0, READ)));
     size_t model;
     TRY(find_model_expert(experts, batch->tokens * per_token, &model));
-    TRY(check_expert(experts, model, model, input_bytes));
+    TRY(check_expert(experts, model, model, t->mixed_precision, input_bytes));
     TRY(swiglu_check_batch(batch, experts->layers[model], arrays, t));
     seen_experts seen = {0};
     for (size_t slot = 0; slot < batch->tokens * per_token; slot++) {
         TRY(check_slot(experts, slot));
         if (uses_new_expert(experts, slot, &seen))
-            TRY(check_expert(experts, (size_t)experts->chosen[slot], model, input_bytes));
+            TRY(check_expert(experts, (size_t)experts->chosen[slot], model, t->mixed_precision,
+                             input_bytes));
     }
     return SWIGLU_OK;
 }
@@ -142,9 +143,11 @@ swiglu_status swiglu_experts_workspace_bytes(const swiglu_experts *experts,
     size_t input_bytes = 0;
     TRY(check_expert_counts(experts));
     TRY(batch_team(batch, &t.workers));
+    t.mixed_precision = batch->mixed_precision;
     TRY(find_any_expert(experts, &model));
     for (size_t i = model; i < experts->count; i++)
-        if (experts->layers[i]) TRY(check_expert(experts, i, model, &input_bytes));
+        if (experts->layers[i])
+            TRY(check_expert(experts, i, model, t.mixed_precision, &input_bytes));
     return count_experts_workspace(experts, batch->tokens, input_bytes, &t, bytes);
 }
 
@@ -156,6 +159,7 @@ swiglu_status swiglu_experts_run(const swiglu_experts *experts, const swiglu_bat
     arrays.count = 0;
     TRY(check_expert_counts(experts));
     TRY(batch_team(batch, &t.workers));
+    t.mixed_precision = batch->mixed_precision;
     TRY(check_routing_table(experts, batch, &arrays, &t, &input_bytes));
     TRY(count_experts_workspace(experts, batch->tokens, input_bytes, &t, &bytes));
     TRY(check_batch_workspace(batch, bytes, &arrays));

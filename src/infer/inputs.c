@@ -6,28 +6,57 @@ static bool reads_x(const swiglu_layer *layer, role which) {
     return has_matrix(layer, which) && (which != DOWN || !has_matrix(layer, UP));
 }
 
+/* What settles the arithmetic of a tile's inputs. */
+typedef struct input_terms {
+    size_t tokens;
+    bool mixed_precision;
+    bool only_counts;
+} input_terms;
+
+/* A count keeps both options open, and a run narrows them to one. */
+static arithmetic_options options_under(input_terms terms, const operand *matrix) {
+    arithmetic_options options = options_for(matrix, terms.mixed_precision);
+    if (terms.mixed_precision && !terms.only_counts)
+        options.few = options.many = swiglu_choose_arithmetic(options, terms.tokens);
+    return options;
+}
+
+static bool round_alike(input_terms terms, const operand *first, const operand *second) {
+    const arithmetic_options a = options_under(terms, first), b = options_under(terms, second);
+    if (a.few != b.few || a.many != b.many || !share_input(a.few, first, second)) return false;
+    return a.many == a.few || share_input(a.many, first, second);
+}
+
 /* An input that a matrix before this one takes from x, and that serves this one too. */
-static const input *earlier_input(const layer_job *jobs, const layer_job *last, role reader) {
-    const operand *matrix = &last->layer->matrices[reader];
+static const input *earlier_input(input_terms terms, const layer_job *jobs, const layer_job *last,
+                                  role reader) {
     for (const layer_job *work = jobs; work <= last; work++)
         for (role which = GATE; which < (work == last ? reader : ROLES); which++)
-            if (work->takes_x[which] && work->inputs[which].arithmetic == matrix->arithmetic &&
-                share_input(matrix->arithmetic, &work->layer->matrices[which], matrix))
+            if (work->takes_x[which] &&
+                round_alike(terms, &work->layer->matrices[which], &last->layer->matrices[reader]))
                 return &work->inputs[which];
     return NULL;
 }
 
-void swiglu_take_inputs(arena *space, layer_job *jobs, size_t count, size_t tokens) {
+static input take_input(arena *space, input_terms terms, const operand *matrix) {
+    const arithmetic_options options = options_under(terms, matrix);
+    size_t bytes = input_room(matrix, options.few, terms.tokens);
+    if (options.many != options.few)
+        bytes = max_size(bytes, input_room(matrix, options.many, terms.tokens));
+    return (input){.data = take(space, bytes), .tokens = terms.tokens, .arithmetic = options.few};
+}
+
+void swiglu_take_inputs(arena *space, layer_job *jobs, size_t count, size_t tokens,
+                        bool mixed_precision) {
+    const input_terms terms = {
+        .tokens = tokens, .mixed_precision = mixed_precision, .only_counts = !space->base};
     for (layer_job *work = jobs; work < jobs + count; work++)
         for (role which = GATE; which < ROLES; which++) {
             if (!multiplies_by(work, which)) continue;
-            const operand *matrix = &work->layer->matrices[which];
             const bool from_x = reads_x(work->layer, which);
-            const input *shared = from_x ? earlier_input(jobs, work, which) : NULL;
-            const size_t bytes = input_room(matrix, matrix->arithmetic, tokens);
-            work->inputs[which] = (input){.data = shared ? shared->data : take(space, bytes),
-                                          .tokens = tokens,
-                                          .arithmetic = matrix->arithmetic};
+            const input *shared = from_x ? earlier_input(terms, jobs, work, which) : NULL;
+            work->inputs[which] =
+                shared ? *shared : take_input(space, terms, &work->layer->matrices[which]);
             work->takes_x[which] = from_x && !shared;
         }
 }

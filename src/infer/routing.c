@@ -76,9 +76,9 @@ void swiglu_sort_by_expert(const swiglu_experts *experts, routing_memory memory,
         layer_job *work = &t->jobs[t->job_count++];
         *work = (layer_job){
             .layer = table.layers[expert], .tokens = tokens, .places = places, .weights = weights};
-        /* A borrowed matrix picks its kernels by its input's size. So a slot of weight 0 keeps its
-         * room there, and changes no other token's bits. */
-        swiglu_take_inputs(&inputs, work, 1, min_size(end - begin, t->tokens));
+        /* Borrowed matrices and mixed precision choose by an input's size. So a slot of weight 0
+         * keeps its room there, and changes no other token's bits. */
+        swiglu_take_inputs(&inputs, work, 1, min_size(end - begin, t->tokens), t->mixed_precision);
     }
     fp_restore(callers);
 }

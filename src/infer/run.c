@@ -70,6 +70,7 @@ swiglu_status swiglu_layer_calibrate(const swiglu_layer *layer, const swiglu_bat
                                      const swiglu_importance *importance) {
     REQUIRE(layer, "layer");
     REQUIRE(importance, "importance");
+    TRY(check_unset(batch && batch->mixed_precision, "batch.mixed_precision", "calibration"));
     for (role which = GATE; which < ROLES; which++)
         if (has_matrix(layer, which) && rounds_inputs(layer->matrices[which].arithmetic))
             return BAD_ARGUMENT(

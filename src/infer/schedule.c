@@ -16,8 +16,9 @@ typedef struct round_plan {
     item_fn *fn;
     size_t height; /* of a panel */
     size_t piece_count, cuts;
-    size_t load;  /* panels times tokens */
-    bool is_tall; /* nothing is cut by tokens, and neighbouring panels are taken together */
+    size_t fewest_tokens; /* in a cut */
+    size_t load;          /* panels times tokens */
+    bool is_tall;         /* nothing is cut by tokens, and neighbouring panels are taken together */
 } round_plan;
 
 static bool adds_experts(const round_plan *plan) { return plan->t->mixes && plan->which == DOWN; }
@@ -45,6 +46,13 @@ static size_t lowest_height(const token_tile *t, role which) {
     return height;
 }
 
+static size_t fewest_tokens_in_cut(const token_tile *t, role which) {
+    size_t fewest = FEWEST_TOKENS_IN_CUT;
+    for (size_t i = 0; i < t->job_count; i++)
+        fewest = max_size(fewest, t->jobs[i].inputs[which].arithmetic->tokens_per_widening);
+    return fewest;
+}
+
 static size_t load_of_job(const round_plan *plan, const layer_job *work) {
     return panels_of_job(plan, work) * work->tokens;
 }
@@ -57,7 +65,7 @@ static void number_pieces(round_plan *plan, size_t threads) {
     for (size_t i = 0; i < t->job_count; i++) plan->load += load_of_job(plan, &t->jobs[i]);
     const size_t tokens_in_piece =
         t->mixes && threads > 1
-            ? max_size(FEWEST_TOKENS_IN_CUT, plan->load / threads / CUTS_OF_A_SHARE)
+            ? max_size(plan->fewest_tokens, plan->load / threads / CUTS_OF_A_SHARE)
             : t->tokens;
     plan->piece_count = 0;
     for (layer_job *work = t->jobs; work < t->jobs + t->job_count; work++) {
@@ -78,7 +86,7 @@ static bool plan_items(round_plan *plan, size_t threads) {
     const size_t wanted = max_size(CUTS_OF_A_SHARE, pieces(2 * threads, count));
     plan->cuts = threads == 1 || plan->t->mixes
                      ? 1
-                     : max_size(1, min_size(plan->t->tokens / FEWEST_TOKENS_IN_CUT, wanted));
+                     : max_size(1, min_size(plan->t->tokens / plan->fewest_tokens, wanted));
     return 4 * count * plan->cuts >= 3 * round_up(count * plan->cuts, threads);
 }
 
@@ -145,7 +153,11 @@ static void do_round_share(void *arg, size_t task, item_range now, item_range ne
 
 void swiglu_run_round(const token_tile *t, role which, item_fn *fn) {
     const size_t threads = useful_threads(t, which);
-    round_plan plan = {.t = t, .which = which, .fn = fn, .height = PANEL};
+    round_plan plan = {.t = t,
+                       .which = which,
+                       .fn = fn,
+                       .height = PANEL,
+                       .fewest_tokens = fewest_tokens_in_cut(t, which)};
     /* Low panels read the input more often, so they are for when threads would be idle. */
     while (!plan_items(&plan, threads) && plan.height > lowest_height(t, which)) plan.height /= 2;
     plan.is_tall =

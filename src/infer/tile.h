@@ -40,7 +40,7 @@ typedef struct output_rows {
 /* The adapters of a tile that has one job. A matrix without one has rank 0. */
 typedef struct tile_adapters {
     low_rank of[ROLES];
-    bool own_input[ROLES]; /* the matrix's is rounded, and no other adapter's serves */
+    bool own_input[ROLES]; /* the matrix's may be rounded, and no other adapter's serves */
 } tile_adapters;
 
 typedef struct token_tile {
@@ -52,7 +52,7 @@ typedef struct token_tile {
     const float *x;       /* the whole batch's */
     size_t d_in, x_stride;
     float scale;
-    bool accumulate;
+    bool accumulate, mixed_precision;
     team workers;
     task_memory memory;
     bool is_one_layer;       /* the call takes no list of layers, and so may save projections */
@@ -97,8 +97,10 @@ static inline panel_scratch *panel_scratch_of_task(const token_tile *t, size_t t
 }
 
 /* Gives jobs that read the same tokens room for the inputs of their matrices. Matrices that round x
- * alike share one. */
-void swiglu_take_inputs(arena *space, layer_job *jobs, size_t count, size_t tokens);
+ * alike share one. In an open arena, this chooses each input's arithmetic; a count serves any
+ * choice, for those tokens or fewer. */
+void swiglu_take_inputs(arena *space, layer_job *jobs, size_t count, size_t tokens,
+                        bool mixed_precision);
 
 /* Makes the inputs that come from x. */
 void swiglu_prepare_inputs(const token_tile *t);

@@ -58,8 +58,8 @@ typedef struct slice_product {
     strip_source rows;
     size_t row_count;
 
-    const void *input; /* [tokens][SLICE], as f32, bf16 or parts of int8 */
-    size_t input_step; /* the bytes from there to the next slice's */
+    const void *input; /* [tokens][SLICE], as f32, bf16 or parts of int8; [tokens][PART] for AMX */
+    size_t input_step; /* the bytes from there to the next columns' */
     size_t tokens;
     size_t lead; /* for a kernel that prefetches by itself: how many bytes ahead, or 0 */
     size_t jump; /* from the end of those weights to the next ones, where that lead goes on */
@@ -122,11 +122,18 @@ typedef enum kernel_id {
     INT8_HELD,
     INT8_MATRICES,
     INT8_TILES,
+    AMX_TILES,
     KERNEL_COUNT
 } kernel_id;
 
 /* What the kernels read their inputs as. */
-typedef enum kernel_family { BY_F32, BY_INT8, BY_BF16_PAIRS, KERNEL_FAMILIES } kernel_family;
+typedef enum kernel_family {
+    BY_F32,
+    BY_INT8,
+    BY_BF16_PAIRS,
+    BY_AMX,
+    KERNEL_FAMILIES
+} kernel_family;
 
 /* A family's kernels for one weight type. The others are null. */
 typedef struct products {
@@ -152,12 +159,43 @@ typedef struct int8_inputs {
     bool (*has_wide_codes)(const format *weights);
 } int8_inputs;
 
+/* From one of the slice's strips to a strip of bf16, rounded to nearest. Zeros fill its last part.
+ */
+typedef void widen_to_bf16_fn(const packed_slice *slice, size_t strip, uint8_t *to,
+                              prefetcher *ahead);
+
+enum {
+    /* An AMX register holds a part of so many tokens' inputs, or their sums for a strip. */
+    AMX_TOKENS = 16,
+    /* The most columns between two stores of the sums. Two strips of so many take 32 KB of the 48
+     * KB L1 cache, and stay there while the tokens go by. With more, both sides would come from L2,
+     * which is too slow for that. */
+    AMX_DEPTH = 2 * SLICE
+};
+
+/* The shapes of a thread's AMX registers, as the CPU stores them. */
+typedef struct amx_shapes {
+    _Alignas(CACHE_LINE) uint8_t palette; /* 0 if the thread does not use them */
+    uint8_t start_row, reserved[14];
+    uint16_t row_bytes[16];
+    uint8_t rows[16];
+} amx_shapes;
+
+/* AMX_TILES runs between these two. Other libraries load their shapes once for each thread, and
+ * crash if they are gone. */
+typedef struct amx_unit {
+    void (*enter)(amx_shapes *callers);
+    void (*leave)(const amx_shapes *callers);
+} amx_unit;
+
 /* An instruction set's products, or those that an extension adds to the table below it. Whatever is
  * null here comes from there. */
 typedef struct product_table {
     const products *by[KERNEL_FAMILIES]; /* each [TYPE_COUNT] */
     const int8_inputs *int8;
     decode_fn *const *decoders; /* [TYPE_COUNT], ahead of those in `kernels` */
+    widen_to_bf16_fn *widen_to_bf16;
+    const amx_unit *amx;
 } product_table;
 
 typedef struct kernels {

@@ -92,6 +92,7 @@ swiglu_status swiglu_check_saved(array_list *arrays, const swiglu_batch *batch, 
 swiglu_status swiglu_check_no_inference_fields(const swiglu_batch *batch, const char *user) {
     TRY(check_unset(batch->accumulate, "batch.accumulate", user));
     TRY(check_unset(batch->adapters != NULL, "batch.adapters", user));
+    TRY(check_unset(batch->mixed_precision, "batch.mixed_precision", user));
     return check_unset(is_set(batch->scale), "batch.scale", user);
 }
 

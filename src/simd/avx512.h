@@ -21,6 +21,12 @@ INLINE vf v_accumulate_pairs(vf a, vf b, vf c) {
     ADD_IN_PLACE("vdpbf16ps", c, a, b, _mm512_dpbf16_ps(c, (__m512bh)a, (__m512bh)b));
     return c;
 }
+
+/* Each lane's two values, rounded to the nearest bf16, with subnormals flushed. */
+INLINE vu v_round_to_pairs(vf low, vf high) {
+    const vu in_turn = v_lane_numbers() * 0x10001 + (LANES << 16);
+    return (vu)_mm512_permutexvar_epi16((__m512i)in_turn, (__m512i)_mm512_cvtne2ps_pbh(high, low));
+}
 #endif
 
 /* x86 gives the second operand if either is NaN. */

@@ -13,11 +13,12 @@ enum {
     CPU_FAST_BF16 = 16,
     CPU_NEON_DOT = 32,
     CPU_NEON_I8MM = 64,
-    CPU_AVX512_VBMI = 128
+    CPU_AVX512_VBMI = 128,
+    CPU_AMX = 256 /* for bf16, with the AVX-512 instruction that rounds to it */
 };
 
 typedef struct x86_report {
-    uint32_t leaf0_ebx, leaf1_eax, leaf1_ecx, leaf7_ebx, leaf7_ecx, leaf7_1_eax;
+    uint32_t leaf0_ebx, leaf1_eax, leaf1_ecx, leaf7_ebx, leaf7_ecx, leaf7_edx, leaf7_1_eax;
     uint32_t xcr0; /* the registers that the OS saves */
 } x86_report;
 
@@ -31,9 +32,12 @@ enum {
     X86_AVX512_VNNI = 1 << 11,
     X86_AVX_VNNI = 1 << 4,
     X86_AVX512_BF16 = 1 << 5,
+    X86_AMX_BF16 = 1 << 22,
+    X86_AMX_TILE = 1 << 24,
     X86_AMD = 0x68747541, /* "Auth" */
     X86_SAVES_YMM = 0x06,
-    X86_SAVES_ZMM = 0xE6
+    X86_SAVES_ZMM = 0xE6,
+    X86_SAVES_AMX = 0x60000
 };
 #define X86_AVX512_F_DQ_BW_VL 0xC0030000U
 
@@ -51,6 +55,9 @@ static inline unsigned x86_features(x86_report cpu) {
     if (cpu.leaf7_ecx & X86_AVX512_VBMI) features |= CPU_AVX512_VBMI;
     /* AMD's bf16 instruction has twice the throughput of its FMAs, and Intel's has half. */
     if (cpu.leaf7_1_eax & X86_AVX512_BF16 && cpu.leaf0_ebx == X86_AMD) features |= CPU_FAST_BF16;
+    if (cpu.leaf7_1_eax & X86_AVX512_BF16 && has_all(cpu.leaf7_edx, X86_AMX_TILE | X86_AMX_BF16) &&
+        has_all(cpu.xcr0, X86_SAVES_AMX))
+        features |= CPU_AMX;
     return features;
 }
 

@@ -30,7 +30,7 @@ static unsigned cpu_features(void) {
     unsigned unused;
     __get_cpuid(0, &unused, &cpu.leaf0_ebx, &unused, &unused);
     __get_cpuid(1, &unused, &unused, &cpu.leaf1_ecx, &unused);
-    __get_cpuid_count(7, 0, &subleaves, &cpu.leaf7_ebx, &cpu.leaf7_ecx, &unused);
+    __get_cpuid_count(7, 0, &subleaves, &cpu.leaf7_ebx, &cpu.leaf7_ecx, &cpu.leaf7_edx);
     if (subleaves >= 1) __get_cpuid_count(7, 1, &cpu.leaf7_1_eax, &unused, &unused, &unused);
     if (cpu.leaf1_ecx & X86_OSXSAVE)
         __asm__ volatile("xgetbv" : "=a"(cpu.xcr0), "=d"(unused) : "c"(0));
@@ -79,6 +79,8 @@ static const table_stack vnni = {.top = &swiglu_avx512_vnni_products, .below = &
 static const table_stack vbmi = {.top = &swiglu_avx512_vbmi_products, .below = &vnni};
 static const table_stack bf16 = {.top = &swiglu_avx512_bf16_products, .below = &vnni};
 static const table_stack bf16_vbmi = {.top = &swiglu_avx512_bf16_products, .below = &vbmi};
+static const table_stack bf16_strips = {.top = &swiglu_avx512_bf16_strips, .below = &vbmi};
+static const table_stack amx = {.top = &swiglu_amx_products, .below = &bf16_strips};
 #elif defined(__aarch64__)
 static const table_stack neon = {.top = &swiglu_neon_products};
 static const table_stack neon_dot = {.top = &swiglu_neon_dot_products, .below = &neon};
@@ -86,24 +88,27 @@ static const table_stack neon_i8mm = {.top = &swiglu_neon_i8mm_products, .below 
 #endif
 
 /* From the lowest to the highest. VBMI has no name of its own: SWIGLU_ISA leaves it on wherever it
- * leaves VNNI on. */
+ * leaves VNNI on. Callers take a name that starts with "avx" to mean AVX2 or more. */
 static const isa levels[] = {
-    {"portable", 0, PORTABLE_TUNING, &swiglu_portable_kernels, &portable},
+    {"portable", 0, PORTABLE_TUNING, &swiglu_portable_kernels, .tables = &portable},
 #if defined(__x86_64__)
-    {"avx2", CPU_AVX2, AVX2_TUNING, &swiglu_avx2_kernels, &avx2},
-    {"avx2-vnni", CPU_AVX2_VNNI, AVX2_TUNING, &swiglu_avx2_kernels, &avx2_vnni},
-    {"avx512", CPU_AVX512, AVX512_TUNING, &swiglu_avx512_kernels, &avx512},
-    {"avx512-vnni", CPU_AVX512_VNNI, AVX512_VNNI_TUNING, &swiglu_avx512_kernels, &vnni},
+    {"avx2", CPU_AVX2, AVX2_TUNING, &swiglu_avx2_kernels, .tables = &avx2},
+    {"avx2-vnni", CPU_AVX2_VNNI, AVX2_TUNING, &swiglu_avx2_kernels, .tables = &avx2_vnni},
+    {"avx512", CPU_AVX512, AVX512_TUNING, &swiglu_avx512_kernels, .tables = &avx512},
+    {"avx512-vnni", CPU_AVX512_VNNI, AVX512_VNNI_TUNING, &swiglu_avx512_kernels, .tables = &vnni},
     {"avx512-vnni", CPU_AVX512_VNNI | CPU_AVX512_VBMI, AVX512_VNNI_TUNING, &swiglu_avx512_kernels,
-     &vbmi},
+     .tables = &vbmi},
     {"avx512-bf16", CPU_AVX512_VNNI | CPU_FAST_BF16, AVX512_VNNI_TUNING, &swiglu_avx512_kernels,
-     &bf16},
+     .tables = &bf16},
     {"avx512-bf16", CPU_AVX512_VNNI | CPU_FAST_BF16 | CPU_AVX512_VBMI, AVX512_VNNI_TUNING,
-     &swiglu_avx512_kernels, &bf16_vbmi},
+     &swiglu_avx512_kernels, .tables = &bf16_vbmi},
+    {"avx512-amx", CPU_AVX512_VNNI | CPU_AVX512_VBMI | CPU_AMX, AVX512_VNNI_TUNING,
+     &swiglu_avx512_kernels, .tables = &amx, .name_without_amx = "avx512-vnni"},
 #elif defined(__aarch64__)
-    {"neon", 0, NEON_TUNING, &swiglu_neon_kernels, &neon},
-    {"neon-dot", CPU_NEON_DOT, NEON_TUNING, &swiglu_neon_kernels, &neon_dot},
-    {"neon-i8mm", CPU_NEON_DOT | CPU_NEON_I8MM, NEON_TUNING, &swiglu_neon_kernels, &neon_i8mm},
+    {"neon", 0, NEON_TUNING, &swiglu_neon_kernels, .tables = &neon},
+    {"neon-dot", CPU_NEON_DOT, NEON_TUNING, &swiglu_neon_kernels, .tables = &neon_dot},
+    {"neon-i8mm", CPU_NEON_DOT | CPU_NEON_I8MM, NEON_TUNING, &swiglu_neon_kernels,
+     .tables = &neon_i8mm},
 #endif
 };
 
@@ -124,4 +129,4 @@ const isa *swiglu_choose_isa(void) {
     return best;
 }
 
-const char *swiglu_isa(void) { return swiglu_active_isa()->name; }
+const char *swiglu_isa(void) { return active_isa_name(); }

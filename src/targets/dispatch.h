@@ -19,6 +19,7 @@ typedef struct isa {
     unsigned tuning_row;
     const kernels *kernels;
     const table_stack *tables;
+    const char *name_without_amx; /* for a level that has it, and finds it unusable */
 } isa;
 
 /* Null until the first call has chosen. Threads that race to do so all choose the same constant. */
@@ -57,6 +58,33 @@ static inline const int8_inputs *active_int8_inputs(void) {
     return s->top->int8;
 }
 
+/* These two are for a level that has BY_AMX's products. */
+
+static inline widen_to_bf16_fn *active_bf16_widener(void) {
+    const table_stack *s = swiglu_active_isa()->tables;
+    while (!s->top->widen_to_bf16) s = s->below;
+    return s->top->widen_to_bf16;
+}
+
+static inline const amx_unit *active_amx_unit(void) {
+    const table_stack *s = swiglu_active_isa()->tables;
+    while (!s->top->amx) s = s->below;
+    return s->top->amx;
+}
+
+/* The first call asks the OS for AMX, which changes the whole process, and tries one product. So it
+ * is made only when a run is about to use it. */
+bool swiglu_amx_works(void);
+
+typedef enum amx_verdict { AMX_UNTRIED, AMX_WORKS, AMX_UNUSABLE } amx_verdict;
+extern _Atomic amx_verdict swiglu_amx_verdict;
+
+static inline const char *active_isa_name(void) {
+    const isa *level = swiglu_active_isa();
+    const bool fell_back = level->name_without_amx && swiglu_amx_verdict == AMX_UNUSABLE;
+    return fell_back ? level->name_without_amx : level->name;
+}
+
 /* As for the instruction set. */
 extern const tuning *_Atomic swiglu_chosen_tuning;
 const tuning *swiglu_choose_tuning(void);
@@ -71,7 +99,7 @@ extern const kernels swiglu_portable_kernels, swiglu_avx2_kernels, swiglu_avx512
     swiglu_neon_kernels;
 extern const product_table swiglu_portable_products, swiglu_avx2_products,
     swiglu_avx2_vnni_products, swiglu_avx512_products, swiglu_avx512_vnni_products,
-    swiglu_avx512_vbmi_products, swiglu_avx512_bf16_products, swiglu_neon_products,
-    swiglu_neon_dot_products, swiglu_neon_i8mm_products;
+    swiglu_avx512_vbmi_products, swiglu_avx512_bf16_products, swiglu_avx512_bf16_strips,
+    swiglu_amx_products, swiglu_neon_products, swiglu_neon_dot_products, swiglu_neon_i8mm_products;
 
 #endif

@@ -11,6 +11,9 @@
 #endif
 #ifdef __AVX512BF16__
 #define HAS_BF16_PAIRS
+#if defined(__AMX_BF16__) || defined(__AMXBF16__) /* as older Clangs spell it */
+#define HAS_AMX
+#endif
 #endif
 #else
 #define NATIVE_NAME "avx512"
@@ -85,10 +88,26 @@ static const isa native_with_bf16 = {
     .tables = &(const table_stack){.top = &native_bf16, .below = &native_tables}};
 #endif
 
+#ifdef HAS_AMX
+#include "kernels/products/amx_tiles.h"
+
+static const product_table native_amx = {BF16_STRIPS_ENTRIES, AMX_ENTRIES};
+static const isa native_with_amx = {
+    .name = "avx512-amx",
+    .tuning_row = NATIVE_TUNING,
+    .kernels = &native_kernels,
+    .tables = &(const table_stack){.top = &native_amx, .below = &native_tables},
+    .name_without_amx = NATIVE_NAME};
+#endif
+
 const isa *_Atomic swiglu_chosen_isa;
 
 const isa *swiglu_choose_isa(void) {
+#ifdef HAS_AMX
+    const isa *level = &native_with_amx;
+#else
     const isa *level = &native_isa;
+#endif
 #ifdef HAS_BF16_PAIRS
     if (swiglu_cpu_is_amd()) level = &native_with_bf16; /* as in cpu.h: on Intel it is slower */
 #endif
@@ -96,4 +115,4 @@ const isa *swiglu_choose_isa(void) {
     return level;
 }
 
-const char *swiglu_isa(void) { return swiglu_active_isa()->name; }
+const char *swiglu_isa(void) { return active_isa_name(); }

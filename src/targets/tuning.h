@@ -1,5 +1,5 @@
 /* Every threshold by which a product is planned, in a row for each kind of CPU. Any row is right on
- * any CPU, and none changes a packed layer's bits. */
+ * any CPU, and none changes a packed layer's bits unless its batch has mixed precision. */
 #ifndef SWIGLU_TARGETS_TUNING_H
 #define SWIGLU_TARGETS_TUNING_H
 
@@ -29,6 +29,10 @@ typedef enum token_limit {
     /* A task takes several neighbouring panels of gate, and then of up, so that it reads long
      * streams. More tokens are limited by arithmetic, and keep their sums in the L1 cache. */
     TALL_LIMIT,
+    /* Mixed precision keeps to float inputs, or to int8 ones. For more, a CPU that multiplies bf16
+     * faster gains more by that than it loses by widening the weights. */
+    MIXED_FLOAT_LIMIT,
+    MIXED_INT8_LIMIT,
     TOKEN_LIMITS
 } token_limit;
 
@@ -84,29 +88,33 @@ enum {
 /* Each comment says where its limits were measured. */
 /* clang-format off */
 
+/* Not measured. By the count of instructions, widening a float costs about as much as 3 tokens do,
+ * and a quantised weight as much as 12 in int8. Up to 7 tokens, floats mostly wait for memory. */
+#define MIXED_LIMITS [MIXED_FLOAT_LIMIT] = 7, [MIXED_INT8_LIMIT] = 15
+
 /* Zen 3 for the tiles, and Skylake-SP for the rows and the tall items. */
 #define AVX2_LIMITS                                                                                \
     {[ROW_LIMIT] = 4, [SMALL_ROW_LIMIT] = 4, [COMPRESSED_LIMIT] = 4, [FLOAT_16_LIMIT] = 23,        \
      [FLOAT_8_LIMIT] = 6, [DECODED_LIMIT] = 5, [HELD_LIMIT] = 3, [HELD_WIDE_LIMIT] = 7,            \
-     [ONE_PASS_LIMIT] = 1, [TALL_LIMIT] = 4}
+     [ONE_PASS_LIMIT] = 1, [TALL_LIMIT] = 4, MIXED_LIMITS}
 
 /* Zen 5 for the tiles, Ice Lake for the rows, and Skylake-SP for the tall items. */
 #define VNNI_LIMITS                                                                                \
     {[ROW_LIMIT] = 4, [SMALL_ROW_LIMIT] = 3, [COMPRESSED_LIMIT] = 24, [FLOAT_16_LIMIT] = 159,      \
      [FLOAT_8_LIMIT] = 6, [DECODED_LIMIT] = 16, [HELD_LIMIT] = 127, [HELD_WIDE_LIMIT] = 127,       \
-     [ONE_PASS_LIMIT] = 6, [TALL_LIMIT] = 4}
+     [ONE_PASS_LIMIT] = 6, [TALL_LIMIT] = 4, MIXED_LIMITS}
 
 static const tuning tunings[TUNING_ROWS] = {
     /* x86-64 without vectors; WebAssembly takes it unmeasured. */
     [PORTABLE_TUNING] = {.name = "portable", .streams = &four_streams, .most_tokens =
         {[ROW_LIMIT] = 4, [SMALL_ROW_LIMIT] = 4, [COMPRESSED_LIMIT] = 0, [FLOAT_16_LIMIT] = 6,
          [FLOAT_8_LIMIT] = 6, [DECODED_LIMIT] = 5, [HELD_LIMIT] = 3, [HELD_WIDE_LIMIT] = 7,
-         [ONE_PASS_LIMIT] = 0, [TALL_LIMIT] = 4}},
+         [ONE_PASS_LIMIT] = 0, [TALL_LIMIT] = 4, MIXED_LIMITS}},
     /* Not measured: these follow AVX-512 where registers decide, and AVX2 where lanes do. */
     [NEON_TUNING] = {.name = "NEON", .streams = &four_streams, .most_tokens =
         {[ROW_LIMIT] = 4, [SMALL_ROW_LIMIT] = 4, [COMPRESSED_LIMIT] = 24, [FLOAT_16_LIMIT] = 23,
          [FLOAT_8_LIMIT] = 6, [DECODED_LIMIT] = 16, [HELD_LIMIT] = 3, [HELD_WIDE_LIMIT] = 7,
-         [ONE_PASS_LIMIT] = 1, [TALL_LIMIT] = 4}},
+         [ONE_PASS_LIMIT] = 1, [TALL_LIMIT] = 4, MIXED_LIMITS}},
     [AVX2_TUNING] = {.name = "AVX2", .streams = &four_streams, .most_tokens = AVX2_LIMITS,
                      .on_zen_4 = &tunings[AVX2_ZEN_4_TUNING]},
     [AVX2_ZEN_4_TUNING] = {.name = "AVX2, Zen 4", .streams = &one_stream,
@@ -115,7 +123,7 @@ static const tuning tunings[TUNING_ROWS] = {
     [AVX512_TUNING] = {.name = "AVX-512", .streams = &four_streams, .most_tokens =
         {[ROW_LIMIT] = 4, [SMALL_ROW_LIMIT] = 4, [COMPRESSED_LIMIT] = 24, [FLOAT_16_LIMIT] = 159,
          [FLOAT_8_LIMIT] = 6, [DECODED_LIMIT] = 16, [HELD_LIMIT] = 3, [HELD_WIDE_LIMIT] = 7,
-         [ONE_PASS_LIMIT] = 6, [TALL_LIMIT] = 4}},
+         [ONE_PASS_LIMIT] = 6, [TALL_LIMIT] = 4, MIXED_LIMITS}},
     [AVX512_VNNI_TUNING] = {.name = "VNNI", .streams = &four_streams, .most_tokens = VNNI_LIMITS,
                             .on_zen_4 = &tunings[AVX512_ZEN_4_TUNING]},
     [AVX512_ZEN_4_TUNING] = {.name = "VNNI, Zen 4", .streams = &one_stream,

@@ -130,9 +130,41 @@ TEST(only_zen_4_reads_one_strip_at_a_time_and_prefetches_into_l2) {
     assert_int_equal(plan_of(widened, AVX512_ZEN_4_TUNING).level, INTO_L1);
 }
 
+static const char *mixed_choice(const format *weights, size_t tokens) {
+    const arithmetic_options options = swiglu_mixed_options(weights, &swiglu_f32_arithmetic);
+    return swiglu_choose_arithmetic(options, tokens)->name;
+}
+
+TEST(mixed_precision_rounds_only_where_that_gains) {
+    static const products by_pairs[TYPE_COUNT] = {
+        [INDEX_F16] = {.are_built = true, HAS(WIDENED_TILES)}};
+    static const products by_amx[TYPE_COUNT] = {[INDEX_F16] = {.are_built = true, HAS(AMX_TILES)},
+                                                [INDEX_Q4_0] = {.are_built = true, HAS(AMX_TILES)}};
+    static const product_table pairs = {.by[BY_BF16_PAIRS] = by_pairs},
+                               amx = {.by[BY_AMX] = by_amx};
+    static const table_stack with_pairs = {.top = &pairs, .below = &plain};
+    static const table_stack with_amx = {.top = &amx, .below = &plain};
+    swiglu_chosen_tuning = &tunings[AVX512_VNNI_TUNING];
+    use_tables(&plain);
+    assert_string_equal(mixed_choice(&format_F16, 256), "f32");
+    assert_string_equal(mixed_choice(&format_Q4_0, 1), "int8");
+    use_tables(&with_pairs);
+    assert_string_equal(mixed_choice(&format_F16, 7), "f32");
+    assert_string_equal(mixed_choice(&format_F16, 8), "bf16 pairs");
+    assert_string_equal(mixed_choice(&format_Q4_0, 256), "int8");
+    use_tables(&with_amx);
+    swiglu_amx_verdict = AMX_WORKS;
+    assert_string_equal(mixed_choice(&format_F16, 8), "AMX");
+    assert_string_equal(mixed_choice(&format_Q4_0, 15), "int8");
+    assert_string_equal(mixed_choice(&format_Q4_0, 16), "AMX");
+    swiglu_amx_verdict = AMX_UNUSABLE;
+    assert_string_equal(mixed_choice(&format_Q4_0, 16), "int8");
+}
+
 int main(void) {
     return RUN_TESTS(CASE(int8_kernels_follow_the_batch), CASE(float_kernels_follow_the_batch),
                      CASE(row_kernels_take_only_a_whole_short_batch_on_borrowed_weights),
                      CASE(an_extension_adds_to_the_table_below_it),
-                     CASE(only_zen_4_reads_one_strip_at_a_time_and_prefetches_into_l2));
+                     CASE(only_zen_4_reads_one_strip_at_a_time_and_prefetches_into_l2),
+                     CASE(mixed_precision_rounds_only_where_that_gains));
 }

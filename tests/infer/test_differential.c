@@ -1,5 +1,5 @@
 /* Level 3 against the reference, with every axis drawn at once. Each case runs as one batch, and
- * again a token at a time. */
+ * again on one thread: a token at a time, unless it has mixed precision. */
 #include <stdio.h>
 
 #include "drawn_layer.h"
@@ -14,7 +14,8 @@ enum {
     WORK_TO_MAKE_A_WEIGHT = 30
 };
 
-static size_t draw_tokens(void) {
+static size_t draw_tokens(bool mixed_precision) {
+    if (mixed_precision && one_in(2)) return random_below(70);
     if (one_in(2)) {
         const size_t threshold = threshold_in_use(random_below(1 << 30));
         return threshold + random_flag();
@@ -27,6 +28,7 @@ typedef enum call_kind { ONE_LAYER, ADAPTED_LAYER, LINEARS, EXPERTS, CALL_KINDS 
 typedef struct drawn_call {
     call_kind kind;
     const char *tuning;
+    bool mixed_precision;
     batch_case batch;
     size_t count, per_token;
     layer_plan plans[MOST_LAYERS];
@@ -46,8 +48,8 @@ static swiglu_form draw_form(call_kind kind) {
     return PICK(any);
 }
 
-static batch_case draw_batch(call_kind kind) {
-    batch_case c = {.tokens = draw_tokens()};
+static batch_case draw_batch(call_kind kind, bool mixed_precision) {
+    batch_case c = {.tokens = draw_tokens(mixed_precision)};
     c.padding = random_padding();
     c.in_place = (kind == ONE_LAYER || kind == EXPERTS) && random_flag();
     c.accumulate = random_flag();
@@ -95,24 +97,42 @@ static void describe_call(const drawn_call *call, const char *stage) {
     static const char *const kinds[CALL_KINDS] = {"one layer", "adapters", "linears", "experts"};
     char plans[800] = "";
     for (size_t i = 0; i < call->count; i++) describe_plan(&call->plans[i], plans, sizeof plans);
-    describe_case("%s, %zu tokens, threading %d, tuned for %s, %s%s", kinds[call->kind],
-                  call->batch.tokens, call->batch.threads, call->tuning, stage, plans);
+    describe_case("%s, %zu tokens, mixed precision %d, threading %d, tuned for %s, %s%s",
+                  kinds[call->kind], call->batch.tokens, call->mixed_precision, call->batch.threads,
+                  call->tuning, stage, plans);
 }
 
 /* A rounded input could fall on either side of a kink, and so have either slope, which no variance
- * describes. So backward gets an x that rounding leaves alone, or after a norm, no kinks. */
-static void smooth_if_rounded(layer_plan *plan) {
+ * describes. So backward gets an x that rounding leaves alone, or no kinks: after a
+ * norm, and where the weights may be rounded too. */
+static void make_smooth(layer_plan *plan) {
     static const swiglu_function smooth[] = {SWIGLU_SWISH, SWIGLU_SIGMOID, SWIGLU_GELU,
                                              SWIGLU_GELU_TANH};
-    if ((plan->int8 || plan->bf16) && plan->config.form != SWIGLU_PROJECTION)
+    if (plan->config.form != SWIGLU_PROJECTION)
         plan->config.activation = (swiglu_activation){.function = PICK(smooth)};
+}
+
+static table rounded_either_way(table x) { return rounded_to_bf16(rounded_to_int8(x)); }
+
+/* The errors of each arithmetic that mixed precision may choose on this CPU. */
+static void allow_mixed_precision(const layer_plan *plan, reference_layer *layer) {
+    projection *const all[MATRICES] = {&layer->gate, &layer->up, &layer->down};
+    for (size_t i = 0; i < MATRICES; i++) {
+        const swiglu_type type = plan->matrices[i].type;
+        if (is_quantised(type)) all[i]->round_input = rounded_to_int8;
+        if (!all[i]->weight.at || !(is_quantised(type) ? isa_has_amx() : isa_multiplies_bf16()))
+            continue;
+        all[i]->round_input = is_quantised(type) ? rounded_either_way : rounded_to_bf16;
+        if (type != SWIGLU_BF16) all[i]->weight = rounded_to_bf16(all[i]->weight);
+    }
 }
 
 static void draw_call(drawn_call *call) {
     *call = (drawn_call){.kind = random_below(CALL_KINDS)};
     call->tuning = use_tuning_row(random_below(1 << 30));
     call->count = call->kind >= LINEARS ? 1 + random_below(MOST_LAYERS) : 1;
-    call->batch = draw_batch(call->kind);
+    call->mixed_precision = one_in(4) || isa_has_amx(); /* which does nothing without it */
+    call->batch = draw_batch(call->kind, call->mixed_precision);
     draw_plans(call);
     describe_call(call, "creating");
     call->d_in = call->plans[0].config.d_model;
@@ -120,8 +140,12 @@ static void draw_call(drawn_call *call) {
     for (size_t i = 0; i < call->count; i++) {
         if (i == 0 || call->kind == EXPERTS)
             norm = one_in(3) ? random_norm(call->d_in) : (swiglu_norm){0};
-        if (call->kind == ADAPTED_LAYER && norm.weight) smooth_if_rounded(&call->plans[i]);
-        call->layers[i] = make_layer(&call->plans[i], norm);
+        layer_plan *plan = &call->plans[i];
+        const bool rounds_norm = norm.weight && (plan->int8 || plan->bf16);
+        if (call->kind == ADAPTED_LAYER && (rounds_norm || call->mixed_precision))
+            make_smooth(plan);
+        call->layers[i] = make_layer(plan, norm);
+        if (call->mixed_precision) allow_mixed_precision(plan, &call->layers[i].reference);
         if (i == 0 || call->kind == LINEARS) call->d_out += output_width(&call->plans[i].config);
     }
     if (call->kind == EXPERTS) draw_routing(call);
@@ -198,40 +222,47 @@ static void run_call(const drawn_call *call, swiglu_batch batch, size_t first, b
         run_frozen(call->layers[0].made, batch, workspace);
 }
 
-/* Leaves the batch as it is, and returns dense outputs. */
-static const float *run_token_by_token(const drawn_call *call, const swiglu_batch *batch,
-                                       size_t tokens) {
+/* Runs the first tokens on one thread, `step` at a time. Leaves the batch as it is, and returns
+ * dense outputs. */
+static const float *run_in_steps(const drawn_call *call, const swiglu_batch *batch, size_t tokens,
+                                 size_t step) {
     float *y = guarded_floats(tokens * call->d_out);
-    for (size_t t = 0; t < tokens; t++) {
-        const swiglu_batch one = {.tokens = 1,
-                                  .x = batch->x + t * stride_or(batch->x_stride, call->d_in),
-                                  .y = y + t * call->d_out,
-                                  .accumulate = batch->accumulate,
-                                  .scale = batch->scale,
-                                  .threads = 1,
-                                  .adapters = batch->adapters};
-        memcpy(one.y, batch->y + t * stride_or(batch->y_stride, call->d_out),
+    for (size_t t = 0; t < tokens; t++)
+        memcpy(y + t * call->d_out, batch->y + t * stride_or(batch->y_stride, call->d_out),
                call->d_out * sizeof *y);
-        run_call(call, one, t, t == 0);
+    for (size_t t = 0; t < tokens; t += step) {
+        const swiglu_batch some = {.tokens = step,
+                                   .x = batch->x + t * stride_or(batch->x_stride, call->d_in),
+                                   .y = y + t * call->d_out,
+                                   .x_stride = batch->x_stride,
+                                   .accumulate = batch->accumulate,
+                                   .scale = batch->scale,
+                                   .threads = 1,
+                                   .adapters = batch->adapters,
+                                   .mixed_precision = batch->mixed_precision};
+        run_call(call, some, t, t == 0);
     }
     return y;
 }
 
-/* Packed weights promise a token the same bits alone. Borrowed ones take other kernels for it. */
+/* Packed weights promise a token the same bits alone. Borrowed ones take other kernels for it.
+ * Mixed precision promises only the same bits on one thread. */
 static void check_forward(const drawn_call *call, const swiglu_batch *batch, table result) {
     bool packed = true;
     for (size_t i = 0; i < call->count; i++) packed &= is_wholly_packed(&call->plans[i]);
+    const bool has_same_bits = packed || call->mixed_precision;
     const table expected = expected_output(batch, result);
     table singly = expected;
-    if (!packed && singly.rows > 2) singly.rows = 2;
-    describe_call(call, "a token at a time");
-    const float *alone = run_token_by_token(call, batch, singly.rows);
+    if (!has_same_bits && singly.rows > 2) singly.rows = 2;
+    describe_call(call, "on one thread");
+    const float *alone =
+        run_in_steps(call, batch, singly.rows, call->mixed_precision ? singly.rows : 1);
     assert_matches(alone, 0, singly);
 
     describe_call(call, "forward");
     run_call(call, *batch, 0, call->batch.workspace);
     assert_matches(batch->y, batch->y_stride, expected);
-    for (size_t t = 0; packed && t < batch->tokens; t++)
+    for (size_t t = 0; has_same_bits && t < batch->tokens; t++)
         assert_same_bits(batch->y + t * stride_or(batch->y_stride, call->d_out),
                          alone + t * call->d_out, call->d_out);
 }
@@ -245,11 +276,14 @@ static table with_twice_the_error(table x) {
 
 static table loosely_int8(table x) { return with_twice_the_error(rounded_to_int8(x)); }
 static table loosely_bf16(table x) { return with_twice_the_error(rounded_to_bf16(x)); }
+static table loosely_either(table x) { return with_twice_the_error(rounded_either_way(x)); }
 
 static void adjust_rounding(projection *p, bool x_is_exact) {
+    with_twice_the_error(p->weight);
     if (x_is_exact) p->round_input = NULL;
-    if (p->round_input)
-        p->round_input = p->round_input == rounded_to_int8 ? loosely_int8 : loosely_bf16;
+    if (p->round_input == rounded_to_int8) p->round_input = loosely_int8;
+    if (p->round_input == rounded_to_bf16) p->round_input = loosely_bf16;
+    if (p->round_input == rounded_either_way) p->round_input = loosely_either;
 }
 
 static size_t draw_rank(void) { return one_in(3) ? 0 : 1 + random_below(one_in(4) ? 70 : 17); }
@@ -279,6 +313,7 @@ static void check_with_adapters(drawn_call *call, swiglu_batch batch) {
     const forward_pass pass = drawn_reference(layer, x);
     check_forward(call, &batch, pass.y);
     describe_call(call, "backward");
+    batch.mixed_precision = false;
     check_backward(&c, layer->made, &batch, &layer->reference, &layer->norm, &pass);
 }
 
@@ -286,6 +321,7 @@ static void check_drawn_call(void) {
     drawn_call call;
     draw_call(&call);
     swiglu_batch batch = random_batch(&call.batch, call.d_in, call.d_out);
+    batch.mixed_precision = call.mixed_precision;
     if (call.batch.threads == THREE_THREADS && random_flag()) {
         batch.parallel_for = swiglu_pool_run;
         batch.pool = library_pool;

@@ -198,6 +198,7 @@ TEST(calibrating) {
     REFUSED(p.layers[0] = rounding, ARGUMENT, "int8_activations");
     swiglu_layer *narrowing = new_layer(uniform_layer(SWIGLU_BF16, D, H, mode_number(2)));
     REFUSED(p.layers[0] = narrowing, ARGUMENT, "bf16_activations");
+    REFUSED(p.batch.mixed_precision = true, ARGUMENT, "mixed_precision calibration");
     REFUSED(p.importance.input = p.importance.hidden, OVERLAP, "input hidden");
     REFUSED(p.importance.hidden = p.batch.y, OVERLAP, "hidden y");
 }

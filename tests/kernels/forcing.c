@@ -66,9 +66,14 @@ bool switch_codebook_kernels(swiglu_type type, bool on) {
     return has_own;
 }
 
+/* Each of these has a single kernel, which test_mixed_precision.c holds to its definition. */
+static bool needs_mixed_precision(kernel_family family, const format *f) {
+    return family == BY_AMX || (family == BY_BF16_PAIRS && f->type != SWIGLU_BF16);
+}
+
 static const char *first_not_run(const format *f, bool ran[KERNEL_FAMILIES][KERNEL_COUNT]) {
     for (kernel_family family = 0; family < KERNEL_FAMILIES; family++) {
-        const products *built = products_of(family, f);
+        const products *built = needs_mixed_precision(family, f) ? NULL : products_of(family, f);
         for (size_t kernel = 0; built && kernel < KERNEL_COUNT; kernel++)
             if (built->of[kernel] && !ran[family][kernel]) return kernel_name(kernel);
     }

@@ -80,3 +80,23 @@ static void multiply_floats(const swiglu_linear_desc *desc, const swiglu_batch *
 void multiply_plainly(const swiglu_linear_desc *desc, const swiglu_batch *batch) {
     (desc->int8_activations ? multiply_int8 : multiply_floats)(desc, batch);
 }
+
+static float *nearest_bf16s(const float *values, size_t count) {
+    float *rounded = temporary(count * sizeof *rounded);
+    for (size_t i = 0; i < count; i++) rounded[i] = nearest_bf16(values[i]);
+    return rounded;
+}
+
+void multiply_plainly_in_bf16(const swiglu_linear_desc *desc, const swiglu_batch *batch,
+                              bool as_amx) {
+    const size_t depth = desc->d_in, rows = desc->d_out;
+    float *exact = temporary(rows * depth * sizeof *exact);
+    if (swiglu_decode(&desc->weight, rows, depth, exact) != SWIGLU_OK) abort();
+    const float *w = nearest_bf16s(exact, rows * depth);
+    const float *x = nearest_bf16s(batch->x, batch->tokens * depth);
+    for (size_t t = 0; t < batch->tokens; t++)
+        for (size_t row = 0; row < rows; row++)
+            batch->y[t * rows + row] =
+                as_amx ? plain_amx_output(depth, w + row * depth, x + t * depth)
+                       : plain_float_output(depth, w + row * depth, x + t * depth, fmaf);
+}

@@ -113,6 +113,7 @@ static void check_norm_inputs(call_type call) {
     REFUSED(p.norm.epsilon = -1, ARGUMENT, "epsilon -1");
     REFUSED(p.norm.epsilon = NAN, ARGUMENT, "epsilon");
     REFUSED(p.batch.accumulate = true, ARGUMENT, "accumulate");
+    REFUSED(p.batch.mixed_precision = true, ARGUMENT, "mixed_precision");
     REFUSED(p.batch.scale = 2, ARGUMENT, "scale");
     BAD_INPUT_ROWS(p.batch);
 }

@@ -8,7 +8,8 @@
 
 enum { SKIP_RETURN_CODE = 77 };
 
-__attribute__((constructor)) static void skip_missing_isa(void) {
+/* Ahead of any constructor that adds to the instruction set. */
+__attribute__((constructor(101))) static void skip_missing_isa(void) {
     const char *wanted = getenv("SWIGLU_ISA");
     if (!wanted || strcmp(wanted, swiglu_isa()) == 0) return;
     printf("Skipped: this CPU lacks %s\n", wanted);

@@ -1,5 +1,7 @@
 #include "variants.h"
 
+#include <string.h>
+
 #include "pool.h"
 
 /* The clamps here are low enough for random inputs to reach them. */
@@ -47,3 +49,6 @@ void fill_thread_fields(threading how, int *threads, swiglu_parallel_for *parall
     *parallel_for = runners[how];
     *pool = how == POOL_OF_FOUR ? shared_pool() : NULL;
 }
+
+bool isa_has_amx(void) { return strcmp(swiglu_isa(), "avx512-amx") == 0; }
+bool isa_multiplies_bf16(void) { return isa_has_amx() || strcmp(swiglu_isa(), "avx512-bf16") == 0; }

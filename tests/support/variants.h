@@ -23,6 +23,10 @@ const char *type_name(swiglu_type type);
 
 static inline bool can_round(swiglu_type type) { return type == SWIGLU_BF16 || is_quantised(type); }
 
+/* Whether mixed precision has AMX here, and whether it has that or a fast bf16 dot instruction. */
+bool isa_has_amx(void);
+bool isa_multiplies_bf16(void);
+
 /* Borrowed, packed, and where the type allows, both again with bf16 or int8 activations. */
 typedef struct layer_mode {
     bool pack, rounds;

@@ -38,6 +38,24 @@ static inline __m512 emulated_pair_product(__m512 sum, words_16 a, words_16 b) {
     return _mm512_fmadd_ps((__m512)(a << 16), (__m512)(b << 16), sum);
 }
 
+/* To nearest, with subnormals flushed and NaNs made quiet. */
+static inline halves_16 emulated_to_bf16(__m512 x) {
+    const words_16 bits = (words_16)x, magnitude = bits & 0x7FFFFFFF;
+    const words_16 is_nan = (words_16)(magnitude > 0x7F800000);
+    const words_16 is_tiny = (words_16)(magnitude < 0x00800000);
+    const words_16 rounded = (bits + 0x7FFF + (bits >> 16 & 1)) & ~(is_tiny >> 1);
+    return __builtin_convertvector(((rounded & ~is_nan) | ((bits | 0x400000) & is_nan)) >> 16,
+                                   halves_16);
+}
+
+static inline words_16 emulated_two_to_bf16(__m512 high, __m512 low) {
+    const halves_16 halves[2] = {emulated_to_bf16(low), emulated_to_bf16(high)};
+    words_16 both;
+    __builtin_memcpy(&both, halves, sizeof both);
+    return both;
+}
+
+#undef _mm512_cvtne2ps_pbh
 #undef _mm512_dpbf16_ps
 #undef _mm512_madd_epi16
 #undef _mm512_maskz_cvtps_ph
@@ -48,6 +66,7 @@ static inline __m512 emulated_pair_product(__m512 sum, words_16 a, words_16 b) {
 #define _mm512_cvtepi32_epi8(x) ((__m128i) __builtin_convertvector((words_16)(x), bytes_16))
 #define _mm512_cvtepu16_epi32(x) __builtin_convertvector((halves_16)(x), words_16)
 #define _mm512_cvtepu8_epi32(x) __builtin_convertvector((bytes_16)(x), words_16)
+#define _mm512_cvtne2ps_pbh emulated_two_to_bf16
 #define _mm512_cvtph_ps emulated_from_f16
 #define _mm512_dpbf16_ps emulated_pair_product
 #define _mm512_madd_epi16 simde_mm512_madd_epi16 /* its alias has the wrong arguments */

@@ -28,7 +28,11 @@ static size_t list_levels(level *levels) {
     levels[5] = (level){"avx512-bf16", levels[4].present && __builtin_cpu_supports("avx512bf16") &&
                                            __builtin_cpu_is("amd")};
     for (size_t i = 3; EMULATED_AVX512 && i < 6; i++) levels[i].present = avx2;
-    return 6;
+    unsigned amx = 0, saved = 0;
+    __get_cpuid_count(7, 0, &unused, &unused, &unused, &amx);
+    if (avx512) __asm__ volatile("xgetbv" : "=a"(saved), "=d"(unused) : "c"(0));
+    levels[6] = (level){"avx512-amx", !EMULATED_AVX512 && amx >> 22 & 1 && saved >> 18 & 1};
+    return 7;
 }
 #elif defined(__aarch64__)
 #include <sys/auxv.h>
@@ -55,7 +59,7 @@ static void assert_choice(const char *setting, const char *expected) {
 }
 
 TEST(the_best_level_is_chosen_and_can_only_be_lowered) {
-    level levels[6] = {{"portable", true}};
+    level levels[7] = {{"portable", true}};
     const size_t count = list_levels(levels);
     const char *best = "";
     for (size_t i = 0; i < count; i++) {
@@ -121,6 +125,27 @@ TEST(the_bf16_instruction_is_used_on_amd_only) {
     assert_false(x86_features(cpu) & CPU_FAST_BF16);
 }
 
+TEST(amx_needs_both_of_its_parts_the_os_and_the_instruction_that_rounds) {
+    x86_report cpu = everything;
+    cpu.leaf7_edx = 1u << 22 | 1u << 24;
+    cpu.leaf7_1_eax |= 1u << 5;
+    cpu.xcr0 |= 1u << 17 | 1u << 18;
+    assert_int_equal(x86_features(cpu), BOTH_AVX2 | BOTH_AVX512 | CPU_AMX);
+    const struct {
+        uint32_t *field;
+        int bit;
+    } needs[] = {{&cpu.leaf7_edx, 22},
+                 {&cpu.leaf7_edx, 24},
+                 {&cpu.leaf7_1_eax, 5},
+                 {&cpu.xcr0, 17},
+                 {&cpu.xcr0, 18}};
+    for (size_t i = 0; i < COUNT(needs); i++) {
+        *needs[i].field ^= 1u << needs[i].bit;
+        assert_int_equal(x86_features(cpu), BOTH_AVX2 | BOTH_AVX512);
+        *needs[i].field ^= 1u << needs[i].bit;
+    }
+}
+
 /* Each number is a real CPU's signature. */
 TEST(only_zen_4_streams_in_its_way) {
     const uint32_t genoa = 0xA10F11, raphael = 0xA60F12, phoenix = 0xA70F41, bergamo = 0xAA0F02;
@@ -142,5 +167,6 @@ int main(void) {
                      CASE(registers_that_the_os_does_not_save_are_not_used),
                      CASE(each_extension_is_needed), CASE(vbmi_is_a_feature_of_its_own),
                      CASE(the_bf16_instruction_is_used_on_amd_only),
+                     CASE(amx_needs_both_of_its_parts_the_os_and_the_instruction_that_rounds),
                      CASE(only_zen_4_streams_in_its_way));
 }

@@ -79,4 +79,19 @@ static inline float plain_float_output(size_t depth, const float *w, const float
     return sum;
 }
 
+/* ---- AMX ---- */
+
+/* Both sides are rounded to bf16 already. Each part is a chain over its even columns and one over
+ * its odd ones, as an Emerald Rapids was seen to add them. */
+static inline float plain_amx_output(size_t depth, const float *w, const float *x) {
+    float sum = 0;
+    for (size_t first = 0; first < depth; first += PART) {
+        float chains[2] = {0};
+        for (size_t k = first; k < min_size(first + PART, depth); k++)
+            chains[k % 2] = fmaf(w[k], x[k], chains[k % 2]);
+        sum += chains[0] + chains[1];
+    }
+    return sum;
+}
+
 #endif
