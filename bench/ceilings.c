@@ -37,6 +37,7 @@ static const struct probes *probes_for(const char *isa) {
         &probes_neon, &probes_neon_dot, &probes_neon_i8mm,
 #endif
         &probes_portable};
+    if (!strcmp(isa, "avx512-amx")) isa = "avx512-vnni"; /* the tile unit has no probe */
     for (size_t i = 0; i < COUNT_OF(all); i++)
         if (!strcmp(all[i]->isa, isa)) return all[i];
     die("there are no probes for the instruction set %s", isa);

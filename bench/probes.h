@@ -7,8 +7,9 @@
 
 enum { CACHE_LINE_BYTES = 64 };
 
-/* What the inputs of products are rounded to. */
-enum arithmetic { IN_F32, IN_BF16, IN_INT8, ARITHMETICS };
+/* What the inputs of products are rounded to. The last is the library's choice, and has no probe.
+ */
+enum arithmetic { IN_F32, IN_BF16, IN_INT8, ARITHMETICS, IN_MIXED_PRECISION };
 
 /* Intel reads fastest with near prefetches into its L1 cache, and AMD with far ones into L2. */
 enum prefetch { NO_PREFETCH, NEAR_PREFETCH, FAR_PREFETCH };

@@ -64,7 +64,7 @@ struct contender {
 struct contender_family {
     const char *name;
     const char *(*describe)(void);           /* optional: the version, and the kernels in use */
-    struct contender contenders[7];          /* up to the first null name */
+    struct contender contenders[9];          /* up to the first null name */
     const struct attention_calls *attention; /* optional */
 };
 

@@ -27,16 +27,24 @@ struct state {
     const struct workload *workload;
     swiglu_layer **layers; /* [copies, experts] */
     char *memory;
+    bool mixed_precision;
     swiglu_experts experts;
     swiglu_batch batch;
 };
+
+/* Mixed precision runs on the layer that `.fast` makes, or its borrowing twin. */
+static enum arithmetic described_arithmetic(const struct contender *contender,
+                                            const struct workload *workload) {
+    return contender->arithmetic == IN_MIXED_PRECISION ? narrowest_arithmetic(workload)
+                                                       : contender->arithmetic;
+}
 
 static swiglu_layer_desc describe_layer(const struct contender *contender,
                                         const struct workload *workload, size_t index) {
     swiglu_layer_desc desc = workload_layer(workload, index);
     desc.pack = contender->packs;
-    desc.bf16_activations = contender->arithmetic == IN_BF16;
-    desc.int8_activations = contender->arithmetic == IN_INT8;
+    desc.bf16_activations = described_arithmetic(contender, workload) == IN_BF16;
+    desc.int8_activations = described_arithmetic(contender, workload) == IN_INT8;
     if (desc.pack) desc.threads = workload->threads;
     return desc;
 }
@@ -61,8 +69,8 @@ static size_t resident_bytes(const struct build *build, const swiglu_config *con
 
 static void *load_on(const struct build *build, const struct contender *contender,
                      const struct workload *workload, struct packing *packing) {
-    if (contender->arithmetic != IN_F32 && contender->arithmetic != narrowest_arithmetic(workload))
-        return NULL;
+    const enum arithmetic described = described_arithmetic(contender, workload);
+    if (described != IN_F32 && described != narrowest_arithmetic(workload)) return NULL;
     size_t count = workload->copies * workload->experts, bytes = 0;
     swiglu_layer_desc desc = describe_layer(contender, workload, 0);
     swiglu_status status = build->layer_bytes(&workload->config, &desc, &bytes);
@@ -76,6 +84,7 @@ static void *load_on(const struct build *build, const struct contender *contende
     struct state *state = allocate(1, sizeof *state);
     state->build = build;
     state->workload = workload;
+    state->mixed_precision = contender->arithmetic == IN_MIXED_PRECISION;
     state->layers = allocate(count, sizeof(swiglu_layer *));
     state->memory = allocate_resident(count, bytes);
     double start = now();
@@ -100,8 +109,11 @@ static void prepare(void *arg, const struct job *job) {
     const struct build *build = state->build;
     const struct workload *workload = state->workload;
     free(state->batch.workspace);
-    state->batch = (swiglu_batch){
-        .tokens = job->tokens, .x = job->x, .y = job->y, .threads = workload->threads};
+    state->batch = (swiglu_batch){.tokens = job->tokens,
+                                  .x = job->x,
+                                  .y = job->y,
+                                  .threads = workload->threads,
+                                  .mixed_precision = state->mixed_precision};
     state->experts = (swiglu_experts){.layers = state->layers,
                                       .count = workload->experts,
                                       .per_token = workload->active,
@@ -135,19 +147,22 @@ static void unload(void *arg) {
     free(state);
 }
 
+/* clang-format off */
 #define CONTENDERS(prefix, load)                                                                   \
-    {                                                                                              \
-        {prefix "borrowed", false, IN_F32, load, prepare, run, unload},                            \
-            {prefix "borrowed-bf16", false, IN_BF16, load, prepare, run, unload},                  \
-            {prefix "borrowed-int8", false, IN_INT8, load, prepare, run, unload},                  \
-            {prefix "packed", true, IN_F32, load, prepare, run, unload},                           \
-            {prefix "packed-bf16", true, IN_BF16, load, prepare, run, unload}, {                   \
-            prefix "packed-int8", true, IN_INT8, load, prepare, run, unload                        \
-        }                                                                                          \
-    }
+    {prefix "borrowed", false, IN_F32, load, prepare, run, unload},                                \
+    {prefix "borrowed-bf16", false, IN_BF16, load, prepare, run, unload},                          \
+    {prefix "borrowed-int8", false, IN_INT8, load, prepare, run, unload},                          \
+    {prefix "packed", true, IN_F32, load, prepare, run, unload},                                   \
+    {prefix "packed-bf16", true, IN_BF16, load, prepare, run, unload},                             \
+    {prefix "packed-int8", true, IN_INT8, load, prepare, run, unload}
+/* clang-format on */
 
-const struct contender_family library_family = {.name = "swiglu",
-                                                .contenders = CONTENDERS("", load)};
+/* An earlier build may lack mixed precision, so the last two have no twins. */
+const struct contender_family library_family = {
+    .name = "swiglu",
+    .contenders = {CONTENDERS("", load),
+                   {"borrowed-mixed", false, IN_MIXED_PRECISION, load, prepare, run, unload},
+                   {"packed-mixed", true, IN_MIXED_PRECISION, load, prepare, run, unload}}};
 
 #if BENCH_HAS_EARLIER
 static void *load_earlier(const struct contender *contender, const struct workload *workload,
@@ -155,8 +170,8 @@ static void *load_earlier(const struct contender *contender, const struct worklo
     return load_on(&earlier_build, contender, workload, packing);
 }
 
-const struct contender_family earlier_family = {.name = "earlier",
-                                                .describe = describe_earlier_build,
-                                                .contenders =
-                                                    CONTENDERS(EARLIER_PREFIX, load_earlier)};
+const struct contender_family earlier_family = {
+    .name = "earlier",
+    .describe = describe_earlier_build,
+    .contenders = {CONTENDERS(EARLIER_PREFIX, load_earlier)}};
 #endif

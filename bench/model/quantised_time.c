@@ -15,7 +15,9 @@ struct field {
 static void enter_packed(struct field *field, struct trial *trial) {
     for (const struct contender *contender = library_family.contenders; contender->name;
          contender++) {
-        if (!contender->packs || contender->arithmetic == IN_BF16) continue;
+        if (!contender->packs ||
+            (contender->arithmetic != IN_F32 && contender->arithmetic != IN_INT8))
+            continue;
         struct entrant *next = &field->entrants[field->count];
         *next = (struct entrant){.contender = contender, .trial = trial};
         next->state = contender->load(contender, trial->workload, &next->packing);

@@ -11,7 +11,7 @@
 #include <string.h>
 
 static const struct column columns[] = {TOKENS_COLUMN,
-                                        CONTENDER_COLUMN(BENCH_HAS_EARLIER ? 21 : 13),
+                                        CONTENDER_COLUMN(BENCH_HAS_EARLIER ? 21 : 14),
                                         TIMING_COLUMNS,
                                         RATE_COLUMNS,
                                         {"speedup_over_best_peer", "vs peer", AS_RATIO, 0},
@@ -48,6 +48,8 @@ static size_t load_entrants(const struct options *options, struct trial *trial,
             if (!is_selected(options, twin ? twin : contender->name) &&
                 !(is_peer && is_selected(options, "peers")))
                 continue;
+            /* On most CPUs it would only repeat another row, so it has to be named. */
+            if (contender->arithmetic == IN_MIXED_PRECISION && !options->only.count) continue;
             report_progress("loading %s", contender->name);
             struct entrant *next = &entrants[count];
             *next = (struct entrant){.contender = contender, .is_peer = is_peer, .trial = trial};
@@ -97,10 +99,11 @@ static struct work work_of(const struct entrant *entrant) {
     size_t layer_bytes = workload_layer_bytes(workload);
     if (entrant->packing.resident_bytes)
         layer_bytes = smaller(layer_bytes, entrant->packing.resident_bytes / workload->experts);
+    const bool chooses = entrant->is_peer || entrant->contender->arithmetic == IN_MIXED_PRECISION;
     return (struct work){.bytes = (double)(trial_layers_read(trial) * layer_bytes),
                          .operations = (double)counts.forward_flops,
-                         .arithmetic = entrant->is_peer ? narrowest_arithmetic(workload)
-                                                        : entrant->contender->arithmetic};
+                         .arithmetic = chooses ? narrowest_arithmetic(workload)
+                                               : entrant->contender->arithmetic};
 }
 
 /* The one that does what `.fast` does. */
@@ -109,11 +112,19 @@ static const char *fast_contender(const struct workload *workload) {
     return narrowest == IN_INT8 ? "packed-int8" : narrowest == IN_BF16 ? "packed-bf16" : "packed";
 }
 
+static void add_speedup_over_fast(json_object *row, const struct cell *cell, size_t index) {
+    const char *fast = fast_contender(cell->entrants[index]->trial->workload);
+    for (size_t i = 0; i < cell->count; i++)
+        if (!strcmp(cell->entrants[i]->contender->name, fast))
+            add_ratio(row, "speedup_over_fast", &cell->timed[i], &cell->timed[index]);
+}
+
 static void report_entrant(const struct cell *cell, size_t index) {
     const struct entrant *entrant = cell->entrants[index];
     const struct workload *workload = entrant->trial->workload;
     size_t tokens = entrant->trial->job.tokens;
     struct work work = work_of(entrant);
+    const bool mixed_precision = entrant->contender->arithmetic == IN_MIXED_PRECISION;
     json_object *row =
         new_row(entrant->contender->name, &workload->config, tokens, workload->threads);
     put_text(row, "type", workload_type_name(workload));
@@ -128,10 +139,12 @@ static void report_entrant(const struct cell *cell, size_t index) {
     put_flag(row, "packed", entrant->contender->packs);
     put_flag(row, "bf16_activations", work.arithmetic == IN_BF16);
     put_flag(row, "int8_activations", work.arithmetic == IN_INT8);
+    put_flag(row, "mixed_precision", mixed_precision);
     add_timing(row, &cell->timed[index]);
     add_rates(row, &cell->timed[index], tokens, work, cell->ceilings);
     add_comparisons(row, cell, index);
     add_speedup_over_earlier(row, cell, index);
+    if (mixed_precision) add_speedup_over_fast(row, cell, index);
     put_number(row, "error", cell->errors[index]);
     put_number(row, "weight_bytes", (double)(workload->experts * workload_layer_bytes(workload)));
     if (entrant->contender->packs) {

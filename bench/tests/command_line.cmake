@@ -120,6 +120,13 @@ function(check_selection)
   bench(0 --bf16-values --type f32,f16 --d-model 64 --tokens 1 --only packed ${quickly})
   expect("${out}" "F32 with bf16 values.*F16 with bf16 values")
 
+  bench(0 --type q8_0 --d-model 64 --hidden 64 --tokens 20 --json ${quickly}
+        --only packed-int8,borrowed-mixed,packed-mixed)
+  expect_json(inference 0 mixed_precision STREQUAL OFF)
+  expect_json(inference 1 mixed_precision STREQUAL ON)
+  expect_json(inference 2 contender STREQUAL packed-mixed)
+  expect_json(inference 2 speedup_over_fast GREATER 0)
+
   # stories260K's rows are no whole blocks of Q4_K.
   bench(0 --preset stories260k --type "q4_k, BF16" --tokens 2 --only borrowed ${quickly})
   expect("${err}" "skipping Q4_K on 64 x 172: .* 256")
