@@ -12,6 +12,7 @@
 typedef uint32_t words_16 __attribute__((vector_size(64)));
 typedef uint16_t halves_16 __attribute__((vector_size(32)));
 typedef uint8_t bytes_16 __attribute__((vector_size(16)));
+typedef int8_t signed_bytes_16 __attribute__((vector_size(16)));
 
 static inline __m512 emulated_from_f16(__m256i x) {
     simde__m512_private result;
@@ -64,6 +65,7 @@ static inline words_16 emulated_two_to_bf16(__m512 high, __m512 low) {
 #define __m512bh words_16
 #define _mm512_cvtepi32_epi16(x) ((__m256i) __builtin_convertvector((words_16)(x), halves_16))
 #define _mm512_cvtepi32_epi8(x) ((__m128i) __builtin_convertvector((words_16)(x), bytes_16))
+#define _mm512_cvtepi8_epi32(x) __builtin_convertvector((signed_bytes_16)(x), words_16)
 #define _mm512_cvtepu16_epi32(x) __builtin_convertvector((halves_16)(x), words_16)
 #define _mm512_cvtepu8_epi32(x) __builtin_convertvector((bytes_16)(x), words_16)
 #define _mm512_cvtne2ps_pbh emulated_two_to_bf16
