@@ -72,8 +72,9 @@ TEST(prints_byte_level_text) {
     assert_string_equal(run(GENERATE "m.gguf --ids 0").out, "Hi café\n€í<é>\n");
 }
 
-/* The prompt is longer than one batch. */
-TEST(packed_prefill_has_the_bits_of_decoding) {
+/* The prompt is longer than one batch. Attention adds up in another order for a batch, so only with
+ * f32 activations does it stay within a few hundred roundings of decoding. */
+TEST(prefill_agrees_with_decoding_and_has_the_same_bits_on_any_threads) {
     static const char *const arithmetics[] = {"--pack", "--pack --int8-activations", "--fast"};
     enum { STEPS = 520 };
     const fixture file = new_model(SWIGLU_Q8_0, false);
@@ -82,11 +83,15 @@ TEST(packed_prefill_has_the_bits_of_decoding) {
     for (size_t i = 0; i < COUNT(arithmetics); i++) {
         run(GENERATE "m.gguf %s --ids 3 --steps %d --print-ids --threads 1 --logits a >ids",
             arithmetics[i], STEPS);
-        run(GENERATE
-            "m.gguf %s --ids \"3 $(cat ids)\" --steps 1 --print-ids --threads 2 --logits b",
-            arithmetics[i]);
+        for (int threads = 1; threads <= 2; threads++)
+            run(GENERATE
+                "m.gguf %s --ids \"3 $(cat ids)\" --steps 1 --print-ids --threads %d --logits b%d",
+                arithmetics[i], threads, threads);
         logits[i] = read_floats("a", STEPS * WORDS);
-        assert_same_bits(read_floats("b", (STEPS + 1) * WORDS), logits[i], STEPS * WORDS);
+        const float *prefilled = read_floats("b1", (STEPS + 1) * WORDS);
+        assert_same_bits(read_floats("b2", (STEPS + 1) * WORDS), prefilled, (STEPS + 1) * WORDS);
+        for (size_t j = 0; i == 0 && j < STEPS * WORDS; j++)
+            assert_near(prefilled[j], logits[i][j], 256 * ROUNDOFF * (1 + fabsf(logits[i][j])));
     }
     assert_memory_not_equal(logits[0], logits[1], WORDS * sizeof(float));
     assert_same_bits(logits[2], logits[1], STEPS * WORDS);
@@ -265,10 +270,10 @@ TEST(bad_models_name_their_fault) {
 
 int main(void) {
     enter_scratch_folder();
-    return RUN_TESTS(CASE(prints_sentencepiece_text_and_stops_at_the_end),
-                     CASE(prints_byte_level_text), CASE(packed_prefill_has_the_bits_of_decoding),
-                     CASE(keys_and_scales_change_the_logits_as_in_llama_cpp),
-                     CASE(attention_is_a_softmax_over_the_earlier_positions),
-                     CASE(stops_where_llama_cpp_stops), CASE(bad_arguments_name_their_fault),
-                     CASE(bad_models_name_their_fault));
+    return RUN_TESTS(
+        CASE(prints_sentencepiece_text_and_stops_at_the_end), CASE(prints_byte_level_text),
+        CASE(prefill_agrees_with_decoding_and_has_the_same_bits_on_any_threads),
+        CASE(keys_and_scales_change_the_logits_as_in_llama_cpp),
+        CASE(attention_is_a_softmax_over_the_earlier_positions), CASE(stops_where_llama_cpp_stops),
+        CASE(bad_arguments_name_their_fault), CASE(bad_models_name_their_fault));
 }

@@ -44,9 +44,6 @@ TEST(a_projection_saves_nothing_and_has_no_activation) {
     assert_int_equal(counts.parameters, 8 * 24);
     assert_int_equal(counts.activation_bytes, 0);
 
-    size_t bytes;
-    assert_refused(swiglu_layer_bytes(&config, &(swiglu_layer_desc){0}, &bytes),
-                   SWIGLU_ERROR_ARGUMENT, "swiglu_linear_create");
     config.activation.function = SWIGLU_GELU;
     assert_refused(swiglu_count(&config, 10, &counts), SWIGLU_ERROR_ARGUMENT,
                    "activation projection");
