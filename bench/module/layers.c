@@ -24,8 +24,9 @@ static struct ggml_context *new_context(size_t tensors, size_t graphs) {
 /* Every third tensor of an FFN is a down projection. */
 static tensor *new_weight(struct ggml_context *c, struct shape s, swiglu_type type, size_t index) {
     const bool is_down = index % tensors_in_layer(s) == 2;
-    return ggml_new_tensor_3d(c, (enum ggml_type)type, is_down ? s.rows : s.columns,
-                              is_down ? s.columns : s.rows, s.count);
+    tensor *w = ggml_new_tensor_3d(c, (enum ggml_type)type, is_down ? s.rows : s.columns,
+                                   is_down ? s.columns : s.rows, s.count);
+    return ggml_set_name(w, "weight"); /* or a graph would give it a name that the loader did not */
 }
 
 struct weight_file write_weights(struct shape shape, swiglu_type type) {

@@ -7,46 +7,48 @@
 
 /* ---- What is left to ggml. swiglu-race finds it. ---- */
 
-/* Instruction sets, as far as their losses differ. AVX-512 without VNNI multiplies as AVX2 does. */
-enum { PLAIN_X86 = 1, AVX512_VNNI = 2, NEON = 4, ALL_SETS = 7 };
+/* Instruction sets, as far as their losses differ. AVX-512 without VNNI multiplies as AVX2 does.
+ * PLAIN_X86 was measured on Zen 3, and AVX512_VNNI on Zen 4, which NEON follows. */
+enum { PLAIN_X86 = 1, AVX512_VNNI = 2, NEON = 4, WITH_DOTS = 6, ALL_SETS = 7 };
 
 enum { ANY = INT_MAX, SMALL = 1 << 20, TINY = 1 << 18 };
 
 /* Borrowed matrices of fewer than `weights`, on which ggml is faster for so many tokens to each. */
+/* clang-format off */
 static const struct loss {
     unsigned sets;
-    int type;
+    swiglu_type type;
     int weights, fewest, most;
     bool only_if_repacked;
 } losses[] = {
     /* The batch is too long for our kernels on rows of floats, and too short to pay for packing. */
-    {.sets = ALL_SETS, .type = SWIGLU_F32, .weights = ANY, .fewest = 5, .most = 15},
-    {.sets = ALL_SETS, .type = SWIGLU_BF16, .weights = ANY, .fewest = 5, .most = 15},
-    {.sets = PLAIN_X86, .type = SWIGLU_F16, .weights = ANY, .fewest = 5, .most = 15},
-    /* These have no kernel on rows, and one token cannot pay for packing them. */
-    {.sets = ALL_SETS, .type = SWIGLU_TQ2_0, .weights = ANY, .fewest = 1, .most = 1},
-    {.sets = AVX512_VNNI | NEON, .type = SWIGLU_Q2_0, .weights = ANY, .fewest = 1, .most = 1},
-    {.sets = PLAIN_X86, .type = SWIGLU_TQ1_0, .weights = ANY, .fewest = 1, .most = 1},
-    {.sets = PLAIN_X86, .type = SWIGLU_IQ1_S, .weights = ANY, .fewest = 1, .most = 1},
-    {.sets = PLAIN_X86, .type = SWIGLU_IQ2_S, .weights = ANY, .fewest = 1, .most = 1},
-    {.sets = PLAIN_X86, .type = SWIGLU_IQ3_S, .weights = ANY, .fewest = 1, .most = 1},
-    {.sets = PLAIN_X86, .type = SWIGLU_IQ1_M, .weights = SMALL, .fewest = 1, .most = 1},
-    {.sets = PLAIN_X86, .type = SWIGLU_IQ2_XXS, .weights = SMALL, .fewest = 1, .most = 1},
-    {.sets = PLAIN_X86, .type = SWIGLU_IQ2_XS, .weights = SMALL, .fewest = 1, .most = 1},
-    {.sets = PLAIN_X86, .type = SWIGLU_IQ3_XXS, .weights = SMALL, .fewest = 1, .most = 1},
-    {.sets = PLAIN_X86, .type = SWIGLU_TQ2_0, .weights = SMALL, .fewest = 2, .most = 2},
+    {.sets = ALL_SETS,  .type = SWIGLU_F32,     .weights = ANY,   .fewest = 5,  .most = 15},
+    {.sets = ALL_SETS,  .type = SWIGLU_F32,     .weights = TINY,  .fewest = 16, .most = 31},
+    {.sets = ALL_SETS,  .type = SWIGLU_BF16,    .weights = ANY,   .fewest = 5,  .most = 15},
+    {.sets = PLAIN_X86, .type = SWIGLU_F16,     .weights = ANY,   .fewest = 5,  .most = 15},
+    {.sets = PLAIN_X86, .type = SWIGLU_F16,     .weights = SMALL, .fewest = 16, .most = 31},
+    /* These have no kernel on rows, and so few tokens cannot pay for packing them. */
+    {.sets = ALL_SETS,  .type = SWIGLU_TQ2_0,   .weights = ANY,   .fewest = 1,  .most = 1},
+    {.sets = PLAIN_X86, .type = SWIGLU_TQ2_0,   .weights = SMALL, .fewest = 2,  .most = 2},
+    {.sets = PLAIN_X86, .type = SWIGLU_TQ1_0,   .weights = ANY,   .fewest = 1,  .most = 1},
+    {.sets = WITH_DOTS, .type = SWIGLU_Q2_0,    .weights = ANY,   .fewest = 1,  .most = 1},
+    {.sets = PLAIN_X86, .type = SWIGLU_Q2_0,    .weights = SMALL, .fewest = 1,  .most = 1},
+    {.sets = PLAIN_X86, .type = SWIGLU_Q1_0,    .weights = SMALL, .fewest = 1,  .most = 1},
+    {.sets = PLAIN_X86, .type = SWIGLU_IQ1_S,   .weights = ANY,   .fewest = 1,  .most = 1},
+    {.sets = PLAIN_X86, .type = SWIGLU_IQ1_M,   .weights = SMALL, .fewest = 1,  .most = 1},
+    {.sets = PLAIN_X86, .type = SWIGLU_IQ2_XXS, .weights = SMALL, .fewest = 1,  .most = 1},
+    {.sets = PLAIN_X86, .type = SWIGLU_IQ2_XS,  .weights = SMALL, .fewest = 1,  .most = 1},
+    {.sets = PLAIN_X86, .type = SWIGLU_IQ2_S,   .weights = ANY,   .fewest = 1,  .most = 1},
+    {.sets = PLAIN_X86, .type = SWIGLU_IQ3_XXS, .weights = SMALL, .fewest = 1,  .most = 1},
+    {.sets = PLAIN_X86, .type = SWIGLU_IQ3_S,   .weights = SMALL, .fewest = 1,  .most = 1},
     /* Codes of a whole byte cost us twice the products of others. */
-    {.sets = PLAIN_X86,
-     .type = SWIGLU_IQ4_NL,
-     .weights = ANY,
-     .fewest = 1,
-     .most = 24,
+    {.sets = PLAIN_X86, .type = SWIGLU_Q8_0,    .weights = TINY,  .fewest = 1,  .most = 15},
+    {.sets = PLAIN_X86, .type = SWIGLU_IQ4_XS,  .weights = SMALL, .fewest = 1,  .most = 1},
+    {.sets = PLAIN_X86, .type = SWIGLU_IQ4_NL,  .weights = TINY,  .fewest = 1,  .most = 4},
+    {.sets = PLAIN_X86, .type = SWIGLU_IQ4_NL,  .weights = ANY,   .fewest = 1,  .most = 24,
      .only_if_repacked = true},
-    {.sets = PLAIN_X86, .type = SWIGLU_IQ4_XS, .weights = SMALL, .fewest = 1, .most = 1},
-    {.sets = PLAIN_X86, .type = SWIGLU_Q8_0, .weights = TINY, .fewest = 1, .most = 15},
-    /* Such matrices lie in the caches, where ggml's float kernels are at their best. */
-    {.sets = ALL_SETS, .type = SWIGLU_F32, .weights = TINY, .fewest = 16, .most = 31},
 };
+/* clang-format on */
 
 enum {
     /* A matrix with fewer rows than a panel leaves most of our tiles' lanes idle. */
@@ -67,7 +69,7 @@ static unsigned instruction_set(void) {
 /* Whether we lose at any number of tokens from `fewest` to `most`. */
 static bool has_loss(const tensor *w, size_t fewest, size_t most, bool is_repacked) {
     for (const struct loss *l = losses; l < losses + sizeof losses / sizeof *losses; l++)
-        if (l->type == (int)w->type && l->sets & instruction_set() &&
+        if (l->type == w->type && l->sets & instruction_set() &&
             w->ne[0] * w->ne[1] < (size_t)l->weights && (size_t)l->fewest <= most &&
             fewest <= (size_t)l->most && (is_repacked || !l->only_if_repacked))
             return true;

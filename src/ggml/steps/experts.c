@@ -125,21 +125,21 @@ static bool run_with_sum(const step *s, const tensor *x, const routes *all) {
                               ON_CREW(crew_of(s))});
 }
 
-/* A counting sort, with the slots that have no expert first. */
-static void sort_by_expert(const tensor *choices, const routes *all) {
+/* In their own order, or by a counting sort that puts those without an expert first. */
+static void list_slots(const tensor *choices, const routes *all, bool by_expert) {
     memset(all->starts, 0, (all->experts + 2) * sizeof *all->starts);
     for (size_t slot = 0; slot < all->slots; slot++) all->starts[expert_in(choices, slot) + 2]++;
     for (size_t i = 0; i <= all->experts; i++) all->starts[i + 1] += all->starts[i];
     for (size_t slot = 0; slot < all->slots; slot++) {
         const int32_t expert = expert_in(choices, slot);
-        const size_t entry = all->starts[expert + 1]++;
+        const size_t entry = by_expert ? all->starts[expert + 1]++ : slot;
         all->order[entry] = slot;
         all->chosen[entry] = expert;
         all->shares[entry] = 1;
     }
 }
 
-/* Dense rows of ours, for some of the sorted slots. */
+/* Dense rows of ours, for some of the listed slots. */
 typedef struct gathering {
     const tensor *x, *y;
     const size_t *slots;
@@ -159,7 +159,7 @@ static void scatter_row(void *argument, size_t row) {
 }
 
 /* Each slot counts as a token that has one expert. The library reads the weights again for each
- * so many tokens, so those of one expert are brought together. */
+ * so many tokens, so in a longer batch those of one expert are brought together. */
 static bool run_without_sum(const step *s, const tensor *x, const routes *all) {
     enum { SLOTS_AT_ONCE = 512 };
     const tensor *y = s->result;
@@ -167,7 +167,8 @@ static bool run_without_sum(const step *s, const tensor *x, const routes *all) {
     if (!reserve(&s->resources->rows, most * (x->ne[0] + y->ne[0]) * sizeof(float))) return false;
     gathering job = {.x = x, .y = y, .in = s->resources->rows.memory};
     job.out = job.in + most * x->ne[0];
-    sort_by_expert(choices_of(s), all);
+    list_slots(choices_of(s), all, all->slots > most);
+    if (all->slots == most) job.out = y->data;
     for (size_t first = 0; first < all->slots; first += most) {
         const size_t count = least(most, all->slots - first);
         job.slots = all->order + first;
@@ -175,7 +176,7 @@ static bool run_without_sum(const step *s, const tensor *x, const routes *all) {
         if (!mix(s, all, first, 1,
                  (swiglu_batch){.tokens = count, .x = job.in, .y = job.out, ON_CREW(crew_of(s))}))
             return false;
-        for_each_row(crew_of(s), count, y->nb[1], scatter_row, &job);
+        if (job.out != y->data) for_each_row(crew_of(s), count, y->nb[1], scatter_row, &job);
     }
     return true;
 }
