@@ -571,6 +571,8 @@ typedef struct swiglu_experts {
     size_t per_token;      /* at most 256 */
     const int32_t *chosen; /* [tokens, per_token] indices into layers, or -1 for none */
     const float *weights;  /* [tokens, per_token]. Here 0 is 0, and adds nothing even to a NaN */
+    /* Optional: [count], in place of the batch's adapters. Those of a null layer are ignored. */
+    const swiglu_adapters *adapters;
 } swiglu_experts;
 
 /* A token's result is the sum of weight * layer(x) over its experts, in ascending order of their
@@ -692,11 +694,30 @@ swiglu_status swiglu_layer_backward(const swiglu_layer *layer, const swiglu_batc
 swiglu_status swiglu_linear_backward(const swiglu_linear *linear, const swiglu_batch *batch,
                                      const swiglu_layer_grads *grads);
 
+/* Every output is optional. */
+typedef struct swiglu_experts_grads {
+    const float *dy; /* with the batch's y_stride */
+    float *dx;       /* with the batch's x_stride. It may be dy, with the same stride */
+    /* [tokens, per_token], always overwritten: dy . layer(x), times the batch's scale, or 0 where
+     * the choice is -1. That holds for a weight of 0 too, whose layer must then not be null. */
+    float *weights;
+    const swiglu_adapter_grads *gate, *up, *down; /* each [count]. All null for a null layer */
+    bool accumulate;                              /* += for the adapters */
+    bool accumulate_dx;                           /* += for dx */
+} swiglu_experts_grads;
+
+/* The same for swiglu_experts_run. It recomputes gate and up. An expert that nobody chose is not
+ * read, and its adapters' gradients are zeros: leave them null to spare writing those. */
+swiglu_status swiglu_experts_backward(const swiglu_experts *experts, const swiglu_batch *batch,
+                                      const swiglu_experts_grads *grads);
+
 /* Backward's workspace also serves the run. */
 swiglu_status swiglu_layer_backward_workspace_bytes(const swiglu_layer *layer,
                                                     const swiglu_batch *batch, size_t *bytes);
 swiglu_status swiglu_linear_backward_workspace_bytes(const swiglu_linear *linear,
                                                      const swiglu_batch *batch, size_t *bytes);
+swiglu_status swiglu_experts_backward_workspace_bytes(const swiglu_experts *experts,
+                                                      const swiglu_batch *batch, size_t *bytes);
 
 #ifdef __cplusplus
 }

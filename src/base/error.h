@@ -13,6 +13,9 @@
 
 __attribute__((format(PRINTF_DIALECT, 1, 2), cold)) void swiglu_set_error(const char *format, ...);
 
+/* Puts "`what` `index`: " before the message, unless the status is OK. Gives the status. */
+swiglu_status swiglu_blame(swiglu_status status, const char *what, size_t index);
+
 /* Records the message and gives the status. A macro, so that analysers see that it is not OK. */
 #define FAIL(status, ...) (swiglu_set_error(__VA_ARGS__), (status))
 #define BAD_ARGUMENT(...) FAIL(SWIGLU_ERROR_ARGUMENT, __VA_ARGS__)

@@ -29,18 +29,17 @@ static panel panel_of_span(const operand *a, size_t span, size_t row) {
     return p;
 }
 
-void swiglu_shrink_span(const low_rank *adapter, size_t span, bool goes_on,
+void swiglu_shrink_span(const low_rank *adapter, size_t span, size_t tokens, bool goes_on,
                         panel_scratch *scratch) {
     const operand *a = &adapter->a;
-    const size_t tokens = adapter->in.tokens;
     for (size_t row = 0; row < a->rows; row += PANEL) {
-        panel_product p = {.weights = panel_of_span(a, span, row),
-                           .in =
-                               f32_input(input_at(a, adapter->in, 0, span * SPAN_COLUMNS), tokens),
-                           .tokens = tokens,
-                           .sums = span_sums_at(adapter, span, 0) + row,
-                           .sums_stride = span_sums_stride(adapter),
-                           .needs_packed_bits = true};
+        panel_product p = {
+            .weights = panel_of_span(a, span, row),
+            .in = f32_input(input_at(a, adapter->in, 0, span * SPAN_COLUMNS), adapter->in.tokens),
+            .tokens = tokens,
+            .sums = span_sums_at(adapter, span, 0) + row,
+            .sums_stride = span_sums_stride(adapter),
+            .needs_packed_bits = true};
         if (row + PANEL < a->rows)
             p.next = panel_of_span(a, span, row + PANEL);
         else if (goes_on)

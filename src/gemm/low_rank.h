@@ -27,8 +27,9 @@ static inline size_t spans_of(const low_rank *adapter) {
 /* Gives it room for what lies between A and B, for its input's tokens. */
 void swiglu_take_low_rank_memory(arena *space, low_rank *adapter);
 
-/* Multiplies all tokens by one span, and prefetches the next if the task `goes_on` to it. */
-void swiglu_shrink_span(const low_rank *adapter, size_t span, bool goes_on, panel_scratch *scratch);
+/* Multiplies the first tokens by one span, and prefetches the next if the task `goes_on` to it. */
+void swiglu_shrink_span(const low_rank *adapter, size_t span, size_t tokens, bool goes_on,
+                        panel_scratch *scratch);
 
 /* After all spans: fills `shrunk`, for the tokens from `begin` to `end`. */
 void swiglu_add_up_spans(const low_rank *adapter, size_t begin, size_t end);

@@ -15,8 +15,8 @@ static swiglu_status check_saved_projections(const swiglu_batch *batch, const to
 
 swiglu_status swiglu_check_batch_input(const swiglu_batch *batch, size_t d_in, unsigned x_use,
                                        array_list *arrays, token_tile *t) {
-    TRY(check_unset(batch->adapters && !t->adapters, "batch.adapters",
-                    "a call on several layers: run each by itself"));
+    TRY(check_unset(batch->adapters && !t->is_one_layer, "batch.adapters",
+                    "a call on several layers: run each by itself, or set experts.adapters"));
     TRY(check_unset(batch->monitor != NULL, "batch.monitor", "an inference layer"));
     TRY(check_saved_projections(batch, t, arrays));
     TRY(check_finite("batch.scale", batch->scale));
@@ -41,7 +41,7 @@ void swiglu_lay_out_dense_tile(arena *space, size_t tokens, token_tile *t) {
     t->memory = take_task_memory(space, tokens, &t->workers);
     for (size_t i = 0; i < t->job_count; i++) t->jobs[i].tokens = tokens;
     swiglu_take_inputs(space, t->jobs, t->job_count, tokens, t->mixed_precision);
-    if (t->adapters) swiglu_take_adapter_memory(space, tokens, t);
+    swiglu_take_adapter_memory(space, tokens, t->mixed_precision, t->jobs);
 }
 
 swiglu_status swiglu_count_dense_workspace(const swiglu_batch *batch, token_tile *t,

@@ -80,8 +80,8 @@ static void prepare_token(const token_tile *t, const layer_job *jobs, size_t tok
                 if (work->takes_x[which])
                     put_input(&work->layer->matrices[which], work->inputs[which], token, column,
                               part);
-        for (role which = GATE; t->adapters && which < ROLES; which++)
-            if (reads_x(jobs->layer, which)) put_adapter_input(t, which, token, column, part);
+        for (role which = GATE; jobs->adapters && which < ROLES; which++)
+            if (reads_x(jobs->layer, which)) put_adapter_input(jobs, which, token, column, part);
     }
 }
 

@@ -28,20 +28,23 @@ static panel panel_of_item(const token_tile *t, const round_item *item, role whi
                       min_size(PANEL, item->rows));
 }
 
-static expansion_rows next_expansion(const token_tile *t, const panel *next) {
-    const low_rank *adapter =
-        next->matrix ? adapter_of(t, (role)(next->matrix - t->jobs->layer->matrices)) : NULL;
-    return adapter ? expansion_for(adapter, next) : (expansion_rows){0};
+/* None if the next panel is another job's. */
+static expansion_rows next_expansion(const layer_job *work, const panel *next) {
+    for (role which = GATE; which < ROLES; which++)
+        if (next->matrix == &work->layer->matrices[which] && adapter_of(work, which))
+            return expansion_for(adapter_of(work, which), next);
+    return (expansion_rows){0};
 }
 
 /* sums = scale * (the item's panel times its tokens) + the adapter's share + bias. Every product
  * goes through here. */
 static void project_panel(const token_tile *t, const round_item *item, role which, panel next,
                           float *sums, panel_scratch *space) {
+    const layer_job *work = &t->jobs[item->job];
     const panel weights = panel_of_item(t, item, which);
     swiglu_multiply_panel(&(panel_product){.weights = weights,
                                            .next = next,
-                                           .in = t->jobs[item->job].inputs[which],
+                                           .in = work->inputs[which],
                                            .token = item->token,
                                            .tokens = item->tokens,
                                            .sums = sums,
@@ -51,9 +54,9 @@ static void project_panel(const token_tile *t, const round_item *item, role whic
     if (is_set(view->scale))
         active_kernels()->scale_rows(
             &(row_copy){item->tokens, item->rows, sums, PANEL, sums, PANEL}, view->scale, false);
-    const low_rank *adapter = adapter_of(t, which);
+    const low_rank *adapter = adapter_of(work, which);
     if (adapter)
-        swiglu_add_expansion(expansion_for(adapter, &weights), next_expansion(t, &next),
+        swiglu_add_expansion(expansion_for(adapter, &weights), next_expansion(work, &next),
                              adapter->shrunk, item->token, item->tokens, sums, space);
     if (!view->bias) return;
     float bias[PANEL];
@@ -139,7 +142,7 @@ static void hidden_item(const token_tile *t, size_t task, const round_item *now,
         const row_copy hidden = {own.tokens, own.rows, space.sums + done * own.tokens,
                                  PANEL,      NULL,     0};
         put_input(&layer->matrices[DOWN], work->inputs[DOWN], own.token, own.row, hidden);
-        put_adapter_input(t, DOWN, own.token, own.row, hidden);
+        put_adapter_input(work, DOWN, own.token, own.row, hidden);
     }
 }
 

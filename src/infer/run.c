@@ -6,7 +6,7 @@ swiglu_status swiglu_layer_workspace_bytes(const swiglu_layer *layer, const swig
                                            size_t *bytes) {
     REQUIRE(layer, "layer");
     token_tile t = {.jobs = &(layer_job){.layer = layer}, .job_count = 1};
-    tile_adapters adapters;
+    job_adapters adapters;
     TRY(swiglu_adopt_adapters(batch, &adapters, &t));
     return swiglu_count_dense_workspace(batch, &t, bytes);
 }
@@ -39,9 +39,9 @@ static swiglu_status run_one_layer(const swiglu_layer *layer, const swiglu_batch
     size_t bytes;
     array_list arrays;
     arrays.count = 0;
-    tile_adapters adapters;
+    job_adapters adapters;
     TRY(swiglu_adopt_adapters(batch, &adapters, &t));
-    TRY(swiglu_check_adapter_arrays(&t, NULL, &arrays));
+    TRY(swiglu_check_adapter_arrays(t.jobs, NULL, &arrays));
     TRY(swiglu_count_dense_workspace(batch, &t, &bytes));
     TRY(swiglu_check_batch(batch, layer, &arrays, &t));
     TRY(check_batch_workspace(batch, bytes, &arrays));

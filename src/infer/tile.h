@@ -6,12 +6,20 @@
 #include "gemm/low_rank.h"
 #include "infer/layer.h"
 
+/* A matrix without an adapter has one of rank 0. */
+typedef struct job_adapters {
+    low_rank of[ROLES];
+    bool own_input[ROLES]; /* the matrix's may be rounded, and no other adapter's serves */
+} job_adapters;
+
 /* One layer and the tile's tokens that go through it. */
 typedef struct layer_job {
     const swiglu_layer *layer;
     size_t tokens;
     const uint32_t *places; /* of an expert's tokens in the tile */
     const float *weights;   /* likewise */
+    size_t expert;          /* its index */
+    job_adapters *adapters; /* optional */
     input inputs[ROLES];
     bool takes_x[ROLES]; /* this input is made from x, and is not an earlier matrix's */
     bool skips_down;     /* it only recomputes gate and up, for backward */
@@ -37,12 +45,6 @@ typedef struct output_rows {
     size_t width, stride;
 } output_rows;
 
-/* The adapters of a tile that has one job. A matrix without one has rank 0. */
-typedef struct tile_adapters {
-    low_rank of[ROLES];
-    bool own_input[ROLES]; /* the matrix's may be rounded, and no other adapter's serves */
-} tile_adapters;
-
 typedef struct token_tile {
     layer_job *jobs;
     size_t job_count;
@@ -55,21 +57,20 @@ typedef struct token_tile {
     bool accumulate, mixed_precision;
     team workers;
     task_memory memory;
-    bool is_one_layer;       /* the call takes no list of layers, and so may save projections */
-    tile_adapters *adapters; /* optional */
-    float *projections;      /* optional: where the tile's gate and up values are kept */
+    bool is_one_layer;  /* the call takes no list of layers, and so may save projections */
+    float *projections; /* optional: where the tile's gate and up values are kept */
 } token_tile;
 
 /* Null if the matrix has none. */
-static inline const low_rank *adapter_of(const token_tile *t, role which) {
-    return t->adapters && t->adapters->of[which].a.rows ? &t->adapters->of[which] : NULL;
+static inline const low_rank *adapter_of(const layer_job *work, role which) {
+    return work->adapters && work->adapters->of[which].a.rows ? &work->adapters->of[which] : NULL;
 }
 
 /* Stores rows as put_input does, for the matrix's adapter, if that has an input of its own. */
-static inline void put_adapter_input(const token_tile *t, role which, size_t token, size_t column,
+static inline void put_adapter_input(const layer_job *work, role which, size_t token, size_t column,
                                      row_copy rows) {
-    if (!t->adapters || !t->adapters->own_input[which]) return;
-    const low_rank *adapter = &t->adapters->of[which];
+    if (!work->adapters || !work->adapters->own_input[which]) return;
+    const low_rank *adapter = &work->adapters->of[which];
     put_input(&adapter->a, adapter->in, token, column, rows);
 }
 

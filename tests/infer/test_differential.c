@@ -203,8 +203,11 @@ static void run_experts(const drawn_call *call, swiglu_batch batch, size_t first
     swiglu_layer *layers[MOST_LAYERS + 1] = {0}; /* the last is absent, and nobody chooses it */
     for (size_t i = 0; i < call->count; i++) layers[i] = call->layers[i].made.layer;
     const size_t slot = first * call->per_token;
-    const swiglu_experts experts = {layers, call->count + 1, call->per_token, call->chosen + slot,
-                                    call->weights + slot};
+    const swiglu_experts experts = {.layers = layers,
+                                    .count = call->count + 1,
+                                    .per_token = call->per_token,
+                                    .chosen = call->chosen + slot,
+                                    .weights = call->weights + slot};
     if (workspace) {
         assert_ok(swiglu_experts_workspace_bytes(&experts, &batch, &batch.workspace_bytes));
         batch.workspace = guarded(batch.workspace_bytes);

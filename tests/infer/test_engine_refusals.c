@@ -120,8 +120,12 @@ TEST(groups_of_linear_layers) {
 }
 
 static swiglu_status experts_run(const problem *p) {
-    return swiglu_experts_run(
-        &(swiglu_experts){p->layers, 2, p->per_token, p->chosen, (float[TOKENS]){1, 1}}, &p->batch);
+    return swiglu_experts_run(&(swiglu_experts){.layers = p->layers,
+                                                .count = 2,
+                                                .per_token = p->per_token,
+                                                .chosen = p->chosen,
+                                                .weights = (float[TOKENS]){1, 1}},
+                              &p->batch);
 }
 
 TEST(routing_tables) {

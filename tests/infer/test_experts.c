@@ -134,7 +134,8 @@ TEST(a_shared_expert_beyond_one_tile_of_tokens) {
         chosen[2 * t + 1] = (int32_t)random_below(2) * 2;
     }
     weights[0] = weights[1] = weights[3] = 0;
-    const swiglu_experts routing = {m.layers, m.count, 2, chosen, weights};
+    const swiglu_experts routing = {
+        .layers = m.layers, .count = m.count, .per_token = 2, .chosen = chosen, .weights = weights};
     check_routing(
         &m, &routing,
         (batch_case){
@@ -160,9 +161,11 @@ TEST(bits_depend_on_neither_batch_nor_threads_nor_listed_order) {
         for (size_t t = 0; t < TOKENS; t++) {
             const int32_t *e = routing.chosen + t * PER_TOKEN;
             const float *w = routing.weights + t * PER_TOKEN;
-            const swiglu_experts rotated = {m.layers, m.count, PER_TOKEN,
-                                            (int32_t[]){e[2], e[0], e[1]},
-                                            (float[]){w[2], w[0], w[1]}};
+            const swiglu_experts rotated = {.layers = m.layers,
+                                            .count = m.count,
+                                            .per_token = PER_TOKEN,
+                                            .chosen = (int32_t[]){e[2], e[0], e[1]},
+                                            .weights = (float[]){w[2], w[0], w[1]}};
             assert_ok(swiglu_experts_run(
                 &rotated, &(swiglu_batch){.tokens = 1, .x = batch.x + t * D, .y = alone + t * D}));
         }

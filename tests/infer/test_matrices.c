@@ -78,9 +78,12 @@ TEST(layers_shards_and_experts_scale_each_matrix) {
             y[i][1] = output_of(&shard.config, &shard.desc, x);
             y[i][2] = guarded_floats(D);
             swiglu_layer *layer = create_layer(&config, &descs[i]);
-            assert_ok(
-                swiglu_experts_run(&(swiglu_experts){&layer, 1, 1, (int32_t[]){0}, (float[]){0.3f}},
-                                   &(swiglu_batch){.tokens = 1, .x = x, .y = y[i][2]}));
+            assert_ok(swiglu_experts_run(&(swiglu_experts){.layers = &layer,
+                                                           .count = 1,
+                                                           .per_token = 1,
+                                                           .chosen = (int32_t[]){0},
+                                                           .weights = (float[]){0.3f}},
+                                         &(swiglu_batch){.tokens = 1, .x = x, .y = y[i][2]}));
             swiglu_layer_destroy(layer);
         }
         for (size_t k = 0; k < 3; k++) assert_same_bits(y[0][k], y[1][k], k < 2 ? TOKENS * D : D);

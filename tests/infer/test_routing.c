@@ -94,8 +94,16 @@ TEST(experts_are_added_in_order_of_index_and_unused_ones_are_never_read) {
     const int32_t ascending[KINDS] = {63, 130, 4097};
     for (size_t k = 0; k < KINDS; k++) many[ascending[k]] = three[k] = new_expert(32, true).layer;
     const float *x = random_floats(D, 1), weights[] = {0.3f, 0.9f, 0.7f, 0};
-    const swiglu_experts sparse = {many, MANY, 4, (int32_t[]){4097, 63, 130, 7}, weights};
-    const swiglu_experts dense = {three, KINDS, 3, (int32_t[]){2, 0, 1}, weights};
+    const swiglu_experts sparse = {.layers = many,
+                                   .count = MANY,
+                                   .per_token = 4,
+                                   .chosen = (int32_t[]){4097, 63, 130, 7},
+                                   .weights = weights};
+    const swiglu_experts dense = {.layers = three,
+                                  .count = KINDS,
+                                  .per_token = 3,
+                                  .chosen = (int32_t[]){2, 0, 1},
+                                  .weights = weights};
     assert_same_bits(routed(&sparse, 1, x), routed(&dense, 1, x), D);
 }
 
@@ -103,7 +111,11 @@ TEST(a_padding_row_gets_zero_and_changes_no_other_rows_bits) {
     enum { TOKENS = 5 };
     swiglu_layer *layer = new_expert(64, false).layer;
     float *x = random_floats(TOKENS * D, 1), weights[TOKENS] = {1, 1, 1, 1, 1};
-    const swiglu_experts experts = {&layer, 1, 1, (int32_t[TOKENS]){0}, weights};
+    const swiglu_experts experts = {.layers = &layer,
+                                    .count = 1,
+                                    .per_token = 1,
+                                    .chosen = (int32_t[TOKENS]){0},
+                                    .weights = weights};
     float *expected = routed(&experts, TOKENS, x);
     for (size_t i = 0; i < D; i++) {
         x[i] = NAN;
@@ -115,14 +127,22 @@ TEST(a_padding_row_gets_zero_and_changes_no_other_rows_bits) {
 
 TEST(a_batch_without_experts_gives_zero) {
     swiglu_layer *layers[] = {NULL, new_expert(8, true).layer};
-    const swiglu_experts experts = {layers, 2, 2, (int32_t[]){-1, 0}, (float[]){1, 0}};
+    const swiglu_experts experts = {.layers = layers,
+                                    .count = 2,
+                                    .per_token = 2,
+                                    .chosen = (int32_t[]){-1, 0},
+                                    .weights = (float[]){1, 0}};
     assert_same_bits(routed(&experts, 1, guarded_floats(D)), (float[D]){0}, D);
 }
 
 TEST(repeated_weights_are_added_whatever_the_callers_rounding) {
     swiglu_layer *layer = new_expert(8, true).layer;
     const float *x = random_floats(D, 1);
-    const swiglu_experts twice = {&layer, 1, 2, (int32_t[]){0, 0}, (float[]){1, 0x1p-30f}};
+    const swiglu_experts twice = {.layers = &layer,
+                                  .count = 1,
+                                  .per_token = 2,
+                                  .chosen = (int32_t[]){0, 0},
+                                  .weights = (float[]){1, 0x1p-30f}};
     const float *expected = routed(&twice, 1, x);
     fesetround(FE_UPWARD);
     const float *actual = routed(&twice, 1, x);
@@ -145,7 +165,8 @@ TEST(llama_4_weights_an_experts_input) {
     for (size_t i = 0; i < TOKENS * D; i++) weighted[i] = scores[i / D] * x[i];
     assert_ok(swiglu_layer_run(shared.layer, &(swiglu_batch){.tokens = TOKENS, .x = x, .y = y}));
     assert_ok(swiglu_experts_run(
-        &(swiglu_experts){layers, 2, 1, chosen, ones},
+        &(swiglu_experts){
+            .layers = layers, .count = 2, .per_token = 1, .chosen = chosen, .weights = ones},
         &(swiglu_batch){.tokens = TOKENS, .x = weighted, .y = y, .accumulate = true}));
 
     const table exact_x = table_of(x, TOKENS, D, 0);

@@ -64,8 +64,18 @@ void adapt_reference(reference_layer *layer, const swiglu_adapters *adapters) {
     }
 }
 
+reference_layer adapted_reference(const layer_case *c, const swiglu_layer_desc *desc,
+                                  const swiglu_adapters *adapters, bool rounds_x) {
+    const size_t d = c->config.d_model, h = c->config.d_hidden;
+    reference_layer reference = {c->config, decoded(&desc->gate, h, d, rounds_x),
+                                 decoded(&desc->up, h, d, rounds_x),
+                                 decoded(&desc->down, d, h, c->mode.rounds)};
+    adapt_reference(&reference, adapters);
+    return reference;
+}
+
 /* dx = r weight dy - x r^3 mean(weight dy x), where r is the inverse RMS. */
-static table back_through_norm(const swiglu_norm *norm, table x, table dy) {
+table back_through_norm(const swiglu_norm *norm, table x, table dy) {
     const size_t n = x.columns;
     const table weighted = multiplied(dy, table_of(norm->weight, 1, n, 0));
     const table dx = new_table(x.rows, n);
@@ -130,7 +140,7 @@ static void run_way_back(frozen_layer s, swiglu_batch batch, const swiglu_layer_
                       : swiglu_linear_backward(s.linear, &batch, grads));
 }
 
-static table added_to(const float *old, size_t stride, table gradient) {
+table added_to(const float *old, size_t stride, table gradient) {
     return old ? sum_of(gradient, table_of(old, gradient.rows, gradient.columns, stride))
                : gradient;
 }
@@ -197,11 +207,8 @@ void check_adapted(const adapted_case *c) {
         batch.saved = guarded(batch.saved_bytes);
     }
 
-    const bool rounds_x = l->mode.rounds && l->normalize;
-    reference_layer reference = {l->config, decoded(&desc.gate, h, d, rounds_x),
-                                 decoded(&desc.up, h, d, rounds_x),
-                                 decoded(&desc.down, d, h, l->mode.rounds)};
-    adapt_reference(&reference, &adapters);
+    const reference_layer reference =
+        adapted_reference(l, &desc, &adapters, l->mode.rounds && l->normalize);
     const table x = table_of(batch.x, tokens, d, batch.x_stride);
     const forward_pass pass =
         reference_forward(&reference, l->normalize ? reference_rmsnorm(&desc.norm, x) : x);

@@ -43,6 +43,15 @@ void run_frozen(frozen_layer s, swiglu_batch batch, bool workspace);
 /* Freezes the reference's matrices, and gives them the adapters. */
 void adapt_reference(reference_layer *layer, const swiglu_adapters *adapters);
 
+/* The case's layer, so adapted. Without `rounds_x`, gate and up take their input as it is. */
+reference_layer adapted_reference(const layer_case *c, const swiglu_layer_desc *desc,
+                                  const swiglu_adapters *adapters, bool rounds_x);
+
+table back_through_norm(const swiglu_norm *norm, table x, table dy);
+
+/* The gradient plus what an output holds now, unless that is null. */
+table added_to(const float *old, size_t stride, table gradient);
+
 /* After a run of the batch, and the reference's pass over it. The norm's weight may be null. */
 void check_backward(const adapted_case *c, frozen_layer s, const swiglu_batch *batch,
                     const reference_layer *reference, const swiglu_norm *norm,
