@@ -299,7 +299,8 @@ swiglu_status swiglu_forward(const swiglu_config *config, const swiglu_weights *
                              const swiglu_batch *batch);
 
 /* For weights that are trained; frozen ones have swiglu_layer_backward. It ignores the batch's y,
- * and never changes what was saved. */
+ * and never changes what was saved. It reads no bias but those of gate and up, and those only to
+ * recompute, so otherwise a bias's gradient needs no bias. */
 swiglu_status swiglu_backward(const swiglu_config *config, const swiglu_weights *weights,
                               const swiglu_batch *batch, const swiglu_grads *grads);
 

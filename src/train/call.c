@@ -66,7 +66,8 @@ static void cut_into_tiles(call *c, direction way) {
     const size_t tokens = c->batch->tokens;
     size_t most = TRAINING_TILE_TOKENS;
     /* The tiles give up their last row for the carries, so that the workspace need not grow. */
-    if (way == BACKWARD && (p[0].bias.values || p[1].bias.values) &&
+    if (way == BACKWARD &&
+        (p[0].bias.values || p[1].bias.values || p[0].bias.grad || p[1].bias.grad) &&
         tokens > TILES_WITHOUT_CARRIES * most) {
         c->carries = c->rows + --most * c->net->row_width;
         memset(c->carries, 0, c->net->row_width * sizeof(float));
@@ -108,7 +109,7 @@ swiglu_status swiglu_open_call(const swiglu_config *config, const network *net,
 
     array_list arrays;
     arrays.count = 0;
-    TRY(swiglu_check_parameters(net, &arrays));
+    TRY(swiglu_check_parameters(net, !batch->saved && net->shape.saves, &arrays));
     TRY(check_tokens(&c, way, &arrays));
     if (batch->saved) TRY(swiglu_saved_bytes(config, batch->tokens, &saved_bytes));
     TRY(swiglu_check_saved(&arrays, batch, saved_bytes, way == FORWARD ? WRITTEN : READ));

@@ -57,18 +57,19 @@ static swiglu_status check_parameter(const network *net, const parameter *p, siz
         TRY(check_unset(p->values != NULL, p->name, net->shape.name));
         return check_unset(p->grad != NULL, p->grad_name, net->shape.name);
     }
-    if (p->grad && !p->values && use == OPTIONAL)
-        return BAD_ARGUMENT("%s is set, but the layer has no %s", p->grad_name, p->name);
     TRY(swiglu_check_array(arrays, floats(p->name, p->values, 1, rows * columns, 0, use)));
     return swiglu_check_array(
         arrays, floats(p->grad_name, p->grad, 1, rows * columns, 0, WRITTEN | OPTIONAL));
 }
 
-swiglu_status swiglu_check_parameters(const network *net, array_list *arrays) {
+swiglu_status swiglu_check_parameters(const network *net, bool recomputes, array_list *arrays) {
     for (size_t i = 0; i <= DOWN_PROJECTION; i++) {
         const projection *p = &net->projections[i];
         TRY(check_parameter(net, &p->matrix, p->rows, p->columns, READ, arrays));
         TRY(check_parameter(net, &p->bias, p->rows, 1, OPTIONAL, arrays));
+        if (recomputes && i != DOWN_PROJECTION && p->bias.grad && !p->bias.values)
+            return BAD_ARGUMENT("%s is set, but %s is null: without `saved`, backward reads it",
+                                p->bias.grad_name, p->bias.name);
     }
     return SWIGLU_OK;
 }

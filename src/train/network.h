@@ -39,7 +39,8 @@ swiglu_status swiglu_view_separate(const swiglu_config *config, const swiglu_wei
 swiglu_status swiglu_view_fused(const swiglu_config *config, const swiglu_fused_weights *weights,
                                 const swiglu_fused_grads *grads, network *out);
 
-swiglu_status swiglu_check_parameters(const network *net, array_list *arrays);
+/* A call that `recomputes` gate and up reads their biases, so their gradients demand them. */
+swiglu_status swiglu_check_parameters(const network *net, bool recomputes, array_list *arrays);
 swiglu_status swiglu_check_layout(swiglu_layout layout);
 
 #endif

@@ -145,8 +145,33 @@ TEST(fusing_moves_bits_and_unfusing_restores_them) {
         }
 }
 
+/* llm.c's backward has no bias to give. Down's is never read, and the others only to recompute. */
+TEST(a_gradient_of_a_bias_needs_no_bias_that_is_not_read) {
+    for (size_t i = 0; i < 4; i++) {
+        const bool saved = i % 2;
+        const training_case c = {.config = {.d_model = 5, .d_hidden = 7},
+                                 .tokens = 9,
+                                 .fused = i / 2,
+                                 .biases = ALL_THREE,
+                                 .saved = saved};
+        training_step step = random_training_step(&c);
+        check_step(&step);
+        const swiglu_grads with = step.grads;
+        step.grads.gate_bias = guarded_floats(7);
+        step.grads.up_bias = guarded_floats(7);
+        step.grads.down_bias = guarded_floats(5);
+        step.weights.down_bias = NULL;
+        if (saved) step.weights.gate_bias = step.weights.up_bias = NULL;
+        run_backward(&step);
+        assert_same_bits(step.grads.gate_bias, with.gate_bias, 7);
+        assert_same_bits(step.grads.up_bias, with.up_bias, 7);
+        assert_same_bits(step.grads.down_bias, with.down_bias, 5);
+    }
+}
+
 int main(void) {
-    return RUN_TESTS(CASE(the_defaults_are_swiglu_on_any_gemm),
+    return RUN_TESTS(CASE(a_gradient_of_a_bias_needs_no_bias_that_is_not_read),
+                     CASE(the_defaults_are_swiglu_on_any_gemm),
                      CASE(every_form_and_activation_saved_and_recomputed), CASE(every_fused_layout),
                      CASE(shapes_across_every_tile_edge), CASE(each_bias_is_optional),
                      CASE(each_gradient_is_optional),

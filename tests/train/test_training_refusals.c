@@ -132,6 +132,8 @@ TEST(backward_outputs) {
     REFUSED(p.grads.up = p.grads.gate, OVERLAP, "gate up");
     REFUSED(p.grads.down = WRITABLE(p.weights.down), OVERLAP, "down");
     REFUSED(p.grads.up_bias = p.batch.saved, OVERLAP, "bias saved");
+    REFUSED((p.weights.up_bias = p.batch.saved = NULL, p.batch.saved_bytes = 0), ARGUMENT,
+            "grads.up_bias null `saved`");
 
     valid.config.form = SWIGLU_PLAIN;
     valid.weights.gate = valid.weights.gate_bias = NULL;
