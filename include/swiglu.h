@@ -263,16 +263,18 @@ typedef struct swiglu_batch {
     bool accumulate;
     float scale; /* finite. 0 stands for 1, so skip the call for a true zero */
 
-    /* Optional, for one layer or one linear layer at level 3. They are read in place at each call,
-     * and their inputs are never rounded. */
+    /* Optional, for one layer or one linear layer at level 3; experts have their own. They are read
+     * in place at each call, and their inputs are never rounded. */
     const swiglu_adapters *adapters;
 
-    /* For runs at level 3; calibration and backward refuse it. Each matrix's product may round both
-     * of its sides to bf16, or a quantised matrix's input to 8 bits, whichever is fastest for this
-     * CPU, type and batch. Where neither gains, nothing changes. Bits then depend on the CPU and
-     * the batch, but never on the threads. Sums stay in f32, and beside their rounding each term
-     * w x is off by at most |w x| / 128 or, with 8 bits, by |w| / 254 times the largest magnitude
-     * among x's 32 inputs. In bf16, a magnitude above 3.39e38 may become infinite. */
+    /* For levels 2 and 3, forward and backward; calibration, RMSNorm and attention refuse it. Each
+     * matrix's product may round both of its sides to bf16, or a quantised matrix's input to 8
+     * bits, whichever is fastest for this CPU, type and batch. Where neither gains, nothing
+     * changes. Bits then depend on the CPU and the batch, but never on the threads. Sums stay in
+     * f32, and beside their rounding each term w x is off by at most |w x| / 128 or, with 8 bits,
+     * by |w| / 254 times the largest magnitude among x's 32 inputs. In bf16, a magnitude
+     * above 3.39e38 may become infinite. At level 2, weights and gradients stay in f32, and
+     * SWIGLU_GEMM_BLAS never rounds. */
     bool mixed_precision;
 } swiglu_batch;
 
@@ -688,8 +690,10 @@ typedef struct swiglu_layer_grads {
 
 /* For frozen weights; trained ones have swiglu_backward.
  * The gradients of a run on the same batch, whose x must be the original. These calls ignore
- * the batch's y and `accumulate`. A rounding of activations counts as having a slope of 1, and
- * gradients are never rounded. The bits do not depend on the threads. */
+ * the batch's y and `accumulate`. A rounding of activations counts as having a slope of 1. The bits
+ * do not depend on the threads. Only `mixed_precision` rounds gradients: a product by a matrix's
+ * transpose then has both sides in bf16 or, for a quantised matrix, in 8 bits with a scale for each
+ * 32 of its rows. No token shares a scale with another, and adapters' products stay in f32. */
 swiglu_status swiglu_layer_backward(const swiglu_layer *layer, const swiglu_batch *batch,
                                     const swiglu_layer_grads *grads);
 swiglu_status swiglu_linear_backward(const swiglu_linear *linear, const swiglu_batch *batch,
@@ -707,8 +711,8 @@ typedef struct swiglu_experts_grads {
     bool accumulate_dx;                           /* += for dx */
 } swiglu_experts_grads;
 
-/* The same for swiglu_experts_run. It recomputes gate and up. An expert that nobody chose is not
- * read, and its adapters' gradients are zeros: leave them null to spare writing those. */
+/* The same for swiglu_experts_run. It recomputes gate and up. An expert that nobody chose takes no
+ * work, and its adapters' gradients are zeros: leave them null to spare writing those. */
 swiglu_status swiglu_experts_backward(const swiglu_experts *experts, const swiglu_batch *batch,
                                       const swiglu_experts_grads *grads);
 

@@ -56,6 +56,7 @@ END_VECTORISED_LOOPS
 #include "gemm/panel.c"
 #include "gemm/plan.c"
 #include "gemm/transposed.c"
+#include "gemm/turning.c"
 #include "infer/adapters.c"
 #include "infer/backward.c"
 #include "infer/batch.c"

@@ -75,7 +75,7 @@ add_test(NAME one_file_list
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/platforms/check_list ${PROJECT_SOURCE_DIR}/src)
 add_test(NAME includes.planted COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/test_check_includes)
 
-foreach(folder base formats kernels targets gemm ops infer amx train attend checkpoint)
+foreach(folder base formats kernels targets gemm ops infer train amx attend checkpoint)
   add_subdirectory(${folder})
 endforeach()
 if(SWIGLU_EXAMPLES)

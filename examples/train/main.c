@@ -113,7 +113,11 @@ static void take_steps(run *r, adamw *optimizer) {
 static outcome train(const options *o, size_t index, const text *corpus, FILE *csv,
                      swiglu_pool *pool) {
     run r = {.options = o, .corpus = corpus, .name = o->names[index], .csv = csv};
-    r.net = model_create(&o->plans[index], o->tokens, pool, o->seed);
+    const swiglu_batch shared = {.tokens = o->tokens,
+                                 .parallel_for = swiglu_pool_run,
+                                 .pool = pool,
+                                 .mixed_precision = o->mixed_precision};
+    r.net = model_create(&o->plans[index], shared, o->seed);
     r.windows = must_allocate(o->tokens, sizeof *r.windows);
     r.outcome.parameters = r.net->parameters;
     adamw optimizer = adamw_create(r.net);

@@ -82,9 +82,10 @@ static void add_workspace(model *net) {
     net->batch.workspace_bytes = most;
 }
 
-model *model_create(const model_plan *plan, size_t tokens, swiglu_pool *pool, uint64_t seed) {
+model *model_create(const model_plan *plan, swiglu_batch shared, uint64_t seed) {
+    const size_t tokens = shared.tokens;
     model *net = must_allocate(1, sizeof *net);
-    net->batch = (swiglu_batch){.tokens = tokens, .parallel_for = swiglu_pool_run, .pool = pool};
+    net->batch = shared;
     add_tensor(net, VOCABULARY * EMBEDDING, true, seed);
     add_tensor(net, D_MODEL, false, seed);
     add_tensor(net, VOCABULARY * D_MODEL, true, seed);

@@ -45,7 +45,7 @@ typedef struct model {
     size_t block_count, tensor_count, parameters;
     block blocks[MAX_BLOCKS];
     tensor tensors[MAX_TENSORS];
-    swiglu_batch batch; /* what every layer call shares: tokens, pool and workspace */
+    swiglu_batch batch; /* what every layer call shares: tokens, pool, precision and workspace */
     float *branch;      /* a layer's output in forward, and its input's gradient in backward */
     float *dstream;     /* the residual stream's gradient */
     float *output, *head_input, *logits;
@@ -57,7 +57,8 @@ typedef struct model_plan {
     swiglu_function functions[MAX_BLOCKS];
 } model_plan;
 
-model *model_create(const model_plan *plan, size_t tokens, swiglu_pool *pool, uint64_t seed);
+/* `shared` has the tokens, the pool and the precision of every call. */
+model *model_create(const model_plan *plan, swiglu_batch shared, uint64_t seed);
 void model_destroy(model *net);
 
 /* Both take one window for each token. Forward gives the mean loss, in nats per byte; backward

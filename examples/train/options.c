@@ -28,6 +28,7 @@ static const char usage[] =
     "  --alarm X           warn when a hidden value's magnitude passes this (1000)\n"
     "  --seed N            for the weights and the batches (1)\n"
     "  --threads N         0 is one for each usable CPU (0). The results do not depend on it\n"
+    "  --mixed-precision   multiply in bf16 where the CPU does that faster; the rest stays in f32\n"
     "  --csv FILE          write the curves, one row for each model and step\n"
     "  --help, --version\n";
 
@@ -41,6 +42,7 @@ static const struct option flags[] = {{"activation", required_argument, NULL, 'a
                                       {"alarm", required_argument, NULL, 'A'},
                                       {"seed", required_argument, NULL, 'S'},
                                       {"threads", required_argument, NULL, 'T'},
+                                      {"mixed-precision", no_argument, NULL, 'm'},
                                       {"csv", required_argument, NULL, 'C'},
                                       {"help", no_argument, NULL, 'h'},
                                       {"version", no_argument, NULL, 'V'},
@@ -139,6 +141,7 @@ void parse_options(int argc, char **argv, options *chosen) {
         case 'A': chosen->alarm = positive(flag); break;
         case 'S': chosen->seed = whole(flag, 0, UINT32_MAX); break;
         case 'T': chosen->threads = (int)whole(flag, 0, SWIGLU_MAX_THREADS); break;
+        case 'm': chosen->mixed_precision = true; break;
         case 'C': chosen->csv_path = optarg; break;
         case 'h':
             fputs(usage, stdout);

@@ -15,6 +15,7 @@ typedef struct options {
     double learning_rate, clip, alarm;
     uint64_t seed;
     int threads;
+    bool mixed_precision;
 } options;
 
 /* Exits after --help, or with a message if the arguments are wrong. */

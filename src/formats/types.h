@@ -33,6 +33,9 @@ _Static_assert(TYPE_COUNT <= 31, "each type needs a bit of an int");
 #endif
 /* The compiler drops what a table then no longer names. */
 #define IF_KEPT(name, function) (IS_KEPT(name) ? (function) : NULL)
+/* Backward turns any quantised type into grouped int8, so every build can decode that. */
+#define IF_DECODED(name, function)                                                                 \
+    (IS_KEPT(name) || INDEX_##name == INDEX_I8_GROUPED ? (function) : NULL)
 
 enum {
     /* Packed weights lie in strips of this many rows, with a row in each 32-bit lane. */

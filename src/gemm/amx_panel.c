@@ -63,6 +63,12 @@ void swiglu_multiply_on_amx(product_plan plan, const panel_product *product, sli
                        .scratch = scratch,
                        .ahead = NO_PREFETCHES};
     _Alignas(CACHE_LINE) float ragged_sums[AMX_TOKENS * PANEL];
+    const size_t ragged = whole.tokens % AMX_TOKENS;
+    float *const last_sums = whole.sums + (whole.tokens - ragged) * PANEL;
+    if (whole.add && ragged) {
+        memset(ragged_sums, 0, sizeof ragged_sums);
+        memcpy(ragged_sums, last_sums, ragged * PANEL * sizeof *last_sums);
+    }
     amx_shapes callers;
     active_amx_unit()->enter(&callers);
     for (size_t offset = 0; offset < depth; offset += step) {
@@ -72,17 +78,16 @@ void swiglu_multiply_on_amx(product_plan plan, const panel_product *product, sli
                               ? gather_stretch(&walk, stretch.weights, offset)
                               : widen_stretch(&walk, stretch.weights, offset);
         stretch.input = (const uint8_t *)whole.input + offset / PART * whole.input_step;
-        stretch.add = offset > 0;
+        stretch.add = whole.add || offset > 0;
         stretch.scratch = ragged_sums;
         multiply(&stretch, &walk.ahead);
     }
     active_amx_unit()->leave(&callers);
-    const size_t ragged = whole.tokens % AMX_TOKENS;
     active_kernels()->scale_rows(&(row_copy){.rows = ragged,
                                              .width = whole.weights.strips * STRIP,
                                              .from = ragged_sums,
                                              .from_stride = PANEL,
-                                             .to = whole.sums + (whole.tokens - ragged) * PANEL,
+                                             .to = last_sums,
                                              .to_stride = PANEL},
                                  1, false);
 }

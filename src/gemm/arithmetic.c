@@ -73,10 +73,32 @@ static void put_int8(const format *weights, const row_copy *rows) {
     active_int8_inputs()->round(weights, rows, rows->to);
 }
 
+static size_t gradient_part_bytes(const format *weights) {
+    (void)weights;
+    return active_int8_inputs()->gradient_part_bytes;
+}
+
+static void put_gradients(const format *weights, const row_copy *rows) {
+    (void)weights;
+    active_int8_inputs()->round_gradients(rows);
+}
+
+/* plain_int8_output of both sides as kernels/products/int8/turned.h rounds them. */
+static const arithmetic turned_int8_arithmetic = {.name = "turned int8",
+                                                  .family = BY_TURNED_INT8,
+                                                  .adds_to_zeros = true,
+                                                  .needs_dense_sums = true,
+                                                  .run_columns = SLICE,
+                                                  .unit_columns = PART,
+                                                  .part_bytes = gradient_part_bytes,
+                                                  .put = put_gradients};
+
 /* plain_int8_output of round_plainly's inputs. */
 static const arithmetic int8_arithmetic = {.name = "int8",
                                            .family = BY_INT8,
+                                           .going_back = &turned_int8_arithmetic,
                                            .adds_to_zeros = true,
+                                           .needs_dense_sums = true,
                                            .run_columns = SLICE,
                                            .unit_columns = PART,
                                            .part_bytes = int8_part_bytes,
@@ -93,6 +115,7 @@ static void put_amx(const format *weights, const row_copy *rows) {
 static const arithmetic amx_arithmetic = {.name = "AMX",
                                           .family = BY_AMX,
                                           .widens_codes = true,
+                                          .needs_dense_sums = true,
                                           .tokens_per_widening = 128,
                                           .run_columns = PART,
                                           .unit_columns = 1,

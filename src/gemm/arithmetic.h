@@ -8,9 +8,12 @@
 typedef struct arithmetic {
     const char *name;
     kernel_family family;
-    bool widens_codes;  /* quantised weights become floats, and are not multiplied as codes */
-    bool adds_to_zeros; /* the kernels only add, so the sums are cleared first */
+    bool widens_codes;     /* quantised weights become floats, and are not multiplied as codes */
+    bool adds_to_zeros;    /* the kernels only add, so the sums are cleared first */
+    bool needs_dense_sums; /* their stride is PANEL, and they are aligned to a cache line */
     size_t tokens_per_widening; /* optional: so many pay for widening the weights once more */
+
+    const struct arithmetic *going_back; /* optional: what multiplies by the transpose instead */
 
     /* Inputs lie as [runs][tokens][run_columns], and are stored `unit_columns` or more at once. */
     size_t run_columns, unit_columns;

@@ -66,4 +66,11 @@ static void read_borrowed_slice(panel_walk *walk, size_t offset, packed_slice *s
                           strips + strip * slice->stride, &walk->ahead);
 }
 
-const layout swiglu_borrowed_layout = {.read_slice = read_borrowed_slice};
+static prefetcher aim_at_borrowed_slice(const panel *p, size_t offset, uint64_t work) {
+    prefetcher ahead = aim_at_window(p, offset, SLICE, work);
+    ahead.level = INTO_L2;
+    return ahead;
+}
+
+const layout swiglu_borrowed_layout = {.read_slice = read_borrowed_slice,
+                                       .aim_at_slice = aim_at_borrowed_slice};

@@ -48,6 +48,7 @@ static void read_compressed_slice(panel_walk *walk, size_t offset, packed_slice 
 }
 
 const layout swiglu_compressed_layout = {.read_slice = read_compressed_slice,
+                                         .aim_at_slice = swiglu_aim_at_strips,
                                          .strip_bytes = compressed_bytes,
                                          .work_per_weight = EXPANDING_WORK};
 

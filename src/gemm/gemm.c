@@ -15,7 +15,7 @@ enum {
 typedef struct gemm_scratch {
     panel_scratch panel;
     float tile[TILE_ROWS * TILE_DEPTH];
-    float edge[TILE_ROWS * PANEL]; /* stands in for c where that ends within a panel */
+    float edge[TILE_ROWS * PANEL]; /* stands in for c where the kernels cannot write to that */
 } gemm_scratch;
 
 typedef struct gemm_job {
@@ -47,6 +47,37 @@ static void copy_tile(const gemm_job *job, size_t row, size_t column, size_t dep
     }
 }
 
+/* A transposed factor is turned over in `spare` first, a panel's worth at a time. */
+static void round_tile(const gemm_job *job, size_t row, size_t column, size_t depth, input tile,
+                       float *spare) {
+    const factor *a = &job->product->a;
+    operand reader = job->b;
+    reader.depth = depth;
+    if (!a->transposed) {
+        put_input(&reader, tile, 0, 0,
+                  (row_copy){.rows = tile.tokens,
+                             .width = depth,
+                             .from = a->data + row * a->stride + column,
+                             .from_stride = a->stride});
+        return;
+    }
+    for (size_t offset = 0; offset < depth; offset += SLICE)
+        for (size_t token = 0; token < tile.tokens; token += PANEL) {
+            const row_copy turned = {.rows = min_size(PANEL, tile.tokens - token),
+                                     .width = min_size(SLICE, depth - offset),
+                                     .from = spare,
+                                     .from_stride = SLICE};
+            active_kernels()->transpose(
+                &(row_copy){.rows = turned.width,
+                            .width = turned.rows,
+                            .from = a->data + (column + offset) * a->stride + row + token,
+                            .from_stride = a->stride,
+                            .to = spare,
+                            .to_stride = SLICE});
+            put_input(&reader, tile, token, offset, turned);
+        }
+}
+
 static void multiply_at_edge(panel_product p, gemm_scratch *scratch) {
     const kernels *k = active_kernels();
     const row_copy out = {p.tokens, p.weights.rows, scratch->edge, PANEL, p.sums, p.sums_stride};
@@ -75,9 +106,14 @@ static void multiply_item(void *arg, size_t task, item_range now, item_range nex
     const size_t range = now.begin / job->tiles;
     const size_t first = range * job->panels / job->ranges;
     const size_t end = (range + 1) * job->panels / job->ranges;
-    const input tile = f32_input(scratch->tile, min_size(job->tile_rows, whole->m - row));
+    input tile = f32_input(scratch->tile, min_size(job->tile_rows, whole->m - row));
+    if (whole->rounding) tile.arithmetic = whole->rounding;
     for (size_t column = 0; column < whole->k; column += TILE_DEPTH) {
-        copy_tile(job, row, column, min_size(TILE_DEPTH, whole->k - column), tile);
+        const size_t depth = min_size(TILE_DEPTH, whole->k - column);
+        if (whole->rounding)
+            round_tile(job, row, column, depth, tile, scratch->panel.decoded);
+        else
+            copy_tile(job, row, column, depth, tile);
         for (size_t index = first; index < end; index++) {
             const panel_product p = {.weights = panel_at(job, index, column),
                                      .next = index + 1 < end
@@ -88,7 +124,7 @@ static void multiply_item(void *arg, size_t task, item_range now, item_range nex
                                      .sums = whole->c + row * whole->c_stride + index * PANEL,
                                      .sums_stride = whole->c_stride,
                                      .add = whole->add || column > 0};
-            if (p.weights.rows == PANEL)
+            if (p.weights.rows == PANEL && !tile.arithmetic->needs_dense_sums)
                 swiglu_multiply_panel(&p, &scratch->panel);
             else
                 multiply_at_edge(p, scratch);

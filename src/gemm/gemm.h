@@ -1,8 +1,9 @@
-/* Our own f32 matrix product, for any of the transposes that training needs. */
+/* Our own product of f32 matrices, for any of the transposes that training needs. */
 #ifndef SWIGLU_GEMM_GEMM_H
 #define SWIGLU_GEMM_GEMM_H
 
 #include "base/shares.h"
+#include "gemm/arithmetic.h"
 
 typedef struct factor {
     const float *data;
@@ -17,6 +18,7 @@ typedef struct matrix_product {
     float *c;
     size_t c_stride;
     bool add;
+    const arithmetic *rounding; /* optional: one that rounds both factors to bf16 */
 } matrix_product;
 
 size_t swiglu_gemm_scratch_bytes(const team *workers);

@@ -22,6 +22,8 @@ typedef struct layout {
     /* Gives the slice its `data` and `stride`, for its `depth` columns from `offset` into the
      * panel. */
     void (*read_slice)(panel_walk *walk, size_t offset, packed_slice *slice);
+    /* Prefetches only the slice that starts `offset` columns into a panel, over so much work. */
+    prefetcher (*aim_at_slice)(const panel *p, size_t offset, uint64_t work);
     /* For a layout of whole strips: what the first `depth` columns of one take. */
     size_t (*strip_bytes)(const format *f, size_t depth);
     size_t work_per_weight; /* of read_slice itself */
@@ -77,5 +79,8 @@ static inline const uint8_t *packed_strip(const panel *p, size_t strip) {
 
 /* Prefetches along the first `strips` strips of a packed panel, and on into the next panel. */
 prefetcher swiglu_follow_strips(const panel_walk *walk, size_t strips);
+
+/* The aim_at_slice of a layout of whole strips. */
+prefetcher swiglu_aim_at_strips(const panel *p, size_t offset, uint64_t work);
 
 #endif

@@ -26,6 +26,20 @@ prefetcher swiglu_follow_strips(const panel_walk *walk, size_t strips) {
     return ahead;
 }
 
+prefetcher swiglu_aim_at_strips(const panel *p, size_t offset, uint64_t work) {
+    const layout *own = layout_of(p->matrix);
+    const format *f = &p->matrix->format;
+    const size_t stride = p->matrix->view.row_stride_bytes;
+    const size_t lines =
+        pieces(own->strip_bytes(f, min_size(SLICE, p->depth - offset)), CACHE_LINE) + 1;
+    return (prefetcher){.address = (uintptr_t)packed_strip(p, 0) + own->strip_bytes(f, offset),
+                        .second = stride,
+                        .third = 2 * stride,
+                        .left_in_stretch = lines,
+                        .work_per_line = (int64_t)(work / lines),
+                        .level = INTO_L2};
+}
+
 /* A packed panel starts at column 0. */
 static void read_packed_slice(panel_walk *walk, size_t offset, packed_slice *slice) {
     const panel *p = &walk->product->weights;
@@ -34,4 +48,6 @@ static void read_packed_slice(panel_walk *walk, size_t offset, packed_slice *sli
     slice->stride = p->matrix->view.row_stride_bytes;
 }
 
-const layout swiglu_packed_layout = {.read_slice = read_packed_slice, .strip_bytes = strip_bytes};
+const layout swiglu_packed_layout = {.read_slice = read_packed_slice,
+                                     .aim_at_slice = swiglu_aim_at_strips,
+                                     .strip_bytes = strip_bytes};

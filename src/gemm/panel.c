@@ -105,8 +105,8 @@ void swiglu_multiply_by_plan(product_plan plan, const panel_product *product,
     const kernel_source source = swiglu_kernels[plan.kernel].source;
     slice_product whole = start_product(product, scratch);
     whole.level = plan.level;
-    for (size_t token = 0; product->in.arithmetic->adds_to_zeros && token < product->tokens;
-         token++)
+    const bool clears = product->in.arithmetic->adds_to_zeros && !product->add;
+    for (size_t token = 0; clears && token < product->tokens; token++)
         memset(product->sums + token * PANEL, 0, whole.weights.strips * STRIP * sizeof(float));
     if (source == FROM_ROWS)
         multiply_rows(plan, product, whole);

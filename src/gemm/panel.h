@@ -6,7 +6,7 @@
 #include "gemm/input.h"
 
 /* Up to PANEL rows, from one that starts a strip, and `depth` columns, from one that starts a
- * slice. A null matrix is no panel. */
+ * slice. Only borrowed f32 weights may start after column 0. A null matrix is no panel. */
 typedef struct panel {
     const operand *matrix;
     size_t row, rows;
@@ -31,7 +31,7 @@ typedef struct panel_product {
     size_t token, tokens;
     float *sums; /* [tokens][PANEL], however few the panel's rows */
     size_t sums_stride;
-    bool add;               /* for f32 weights only, as is a panel that starts after column 0 */
+    bool add;               /* not for borrowed quantised weights */
     bool needs_packed_bits; /* though the matrix is borrowed */
 } panel_product;
 

@@ -16,12 +16,14 @@ typedef struct transposed_product {
     float *to; /* dense */
     float scale;
     bool add;
+    bool mixed_precision; /* both sides may be rounded, as swiglu_mixed_options says */
 } transposed_product;
 
-size_t swiglu_transposed_scratch_bytes(const team *workers);
+/* It reads `matrix`, `tokens` and `mixed_precision`, and serves fewer tokens too. */
+size_t swiglu_transposed_scratch_bytes(const transposed_product *product, const team *workers);
 
-/* A token's bits depend on neither the team, the other tokens nor the layout. `scratch` is aligned
- * to a cache line. */
+/* A token's bits depend on neither the team, the other tokens' values nor the layout, and on their
+ * number only with mixed precision. `scratch` is aligned to a cache line. */
 void swiglu_multiply_transposed(const transposed_product *product, const team *workers,
                                 void *scratch);
 

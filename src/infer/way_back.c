@@ -46,8 +46,15 @@ void swiglu_lay_out_way_back(arena *space, size_t tokens, way_back *w) {
     w->normalized = take_tile_rows(space, tokens, keeps_normalized ? layer->d_in : 0);
     w->shrunk = take_tile_rows(space, tokens, rank);
     w->dshrunk = take_tile_rows(space, tokens, rank);
-    w->scratch = take(space, max_size(swiglu_gemm_scratch_bytes(workers),
-                                      swiglu_transposed_scratch_bytes(workers)));
+    size_t scratch_bytes = swiglu_gemm_scratch_bytes(workers);
+    for (role which = GATE; which < ROLES; which++) {
+        if (!has_matrix(layer, which)) continue;
+        const transposed_product product = {.matrix = &layer->matrices[which],
+                                            .tokens = tokens,
+                                            .mixed_precision = w->t.mixed_precision};
+        scratch_bytes = max_size(scratch_bytes, swiglu_transposed_scratch_bytes(&product, workers));
+    }
+    w->scratch = take(space, scratch_bytes);
     space->used = max_size(space->used, recomputing.used);
 }
 
@@ -79,7 +86,10 @@ static void copy_scaled(const way_back *w, scaled_copy c) {
 /* c is dense. */
 static void adapter_gemm(const way_back *w, size_t m, size_t n, size_t k, factor a, factor b,
                          float *c, bool add) {
-    swiglu_builtin_gemm(&(matrix_product){m, n, k, a, b, c, n, add}, &w->t.workers, w->scratch);
+    swiglu_builtin_gemm(
+        &(matrix_product){
+            .m = m, .n = n, .k = k, .a = a, .b = b, .c = c, .c_stride = n, .add = add},
+        &w->t.workers, w->scratch);
 }
 
 /* to = the adapter's scale * from * one of its two matrices. */
@@ -97,8 +107,14 @@ static void back_through_matrix(const way_back *w, role which, token_rows dout, 
     const operand *matrix = &w->layer->matrices[which];
     const low_rank *adapter = adapter_of(&w->job, which);
     if (din)
-        swiglu_multiply_transposed(&(transposed_product){matrix, w->t.tokens, dout.data,
-                                                         dout.stride, din, dout.scale, add},
+        swiglu_multiply_transposed(&(transposed_product){.matrix = matrix,
+                                                         .tokens = w->t.tokens,
+                                                         .from = dout.data,
+                                                         .from_stride = dout.stride,
+                                                         .to = din,
+                                                         .scale = dout.scale,
+                                                         .add = add,
+                                                         .mixed_precision = w->t.mixed_precision},
                                    &w->t.workers, w->scratch);
     if (!adapter) return;
     const size_t rank = adapter->a.rows;

@@ -74,7 +74,7 @@ static inline void widened_tiles_quantised(const slice_product *product, prefetc
 
 #define QUANTISED_ENTRY(name)                                                                      \
     [INDEX_##name] = {.pack = IF_KEPT(name, pack_strip_##name),                                    \
-                      .decode = IF_KEPT(name, decode_parts_##name),                                \
+                      .decode = IF_DECODED(name, decode_parts_##name),                             \
                       .widen = widen_quantised},
 
 #define FLOAT_PRODUCTS(name)                                                                       \

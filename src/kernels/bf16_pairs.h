@@ -39,7 +39,7 @@ static const products products_by_bf16_pairs[TYPE_COUNT] = {
     [INDEX_BF16] = {.are_built = true,
                     .of = {[FLOAT_ROWS] = IF_KEPT(BF16, float_rows_of_pairs),
                            [COMPRESSED_TILES] = IF_KEPT(BF16, compressed_tiles_of_pairs),
-                           [FLOAT_TILES] = IF_KEPT(BF16, float_tiles_of_pairs)}}};
+                           [FLOAT_TILES] = float_tiles_of_pairs}}};
 
 /* For a product_table. */
 #define BF16_PAIRS_ENTRIES .by[BY_BF16_PAIRS] = products_by_bf16_pairs

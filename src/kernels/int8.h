@@ -7,6 +7,7 @@
 #include "kernels/products/int8/held.h"
 #include "kernels/products/int8/one_token.h"
 #include "kernels/products/int8/rows.h"
+#include "kernels/products/int8/turned.h"
 #include "kernels/strips.h"
 
 #ifdef HAS_INT8_MATRICES
@@ -28,11 +29,11 @@ INLINE void many_tokens(int8_form form, const slice_product *product, prefetcher
 #define KERNEL_OF_FORM(scales, minimum, quads, wide)                                               \
     __attribute__((noinline, unused)) static void many_tokens_##scales##minimum##quads##wide(      \
         const slice_product *product, prefetcher *ahead) {                                         \
-        MULTIPLY_MANY_TOKENS((int8_form){scales, minimum, quads, wide}, *product, ahead);          \
+        MULTIPLY_MANY_TOKENS((int8_form){scales, minimum, quads, wide, false}, *product, ahead);   \
     }
 
 #define CALL_IF_FORM_IS(scales, minimum, quads, wide)                                              \
-    if (same_form(form, (int8_form){scales, minimum, quads, wide}))                                \
+    if (same_form(form, (int8_form){scales, minimum, quads, wide, false}))                         \
         many_tokens_##scales##minimum##quads##wide(product, ahead);
 
 /* clang-format off */
@@ -56,6 +57,13 @@ INLINE void many_tokens(int8_form form, const slice_product *product, prefetcher
     }
 
 QUANTISED_TYPES(INT8_KERNELS_OF)
+
+static inline void many_tokens_turned(const slice_product *product, prefetcher *ahead) {
+    if (DOT_IN_16_BITS)
+        MULTIPLY_MANY_TOKENS(FORM_FOR_SHORTS, *product, ahead);
+    else
+        many_tokens(form_of(&format_I8_GROUPED), product, ahead);
+}
 
 /* The types that have cell decoders. Without vector instructions of its own, arithmetic limits a
  * product, and packing adds little to it. */
@@ -100,7 +108,12 @@ ROW_TYPES(ROWS_OF)
 /* clang-format off */
 #define INT8_ENTRIES                                                                               \
     .int8 = &(const int8_inputs){.part_bytes = input_part_bytes, .share_inputs = share_inputs,     \
-                                 .round = round_to_int8, .has_wide_codes = has_wide_codes},        \
+                                 .round = round_to_int8, .has_wide_codes = has_wide_codes,         \
+                                 .gradient_part_bytes = sizeof(byte_inputs),                       \
+                                 .round_gradients = round_gradient_rows,                           \
+                                 .turn_to_int8 = turn_to_int8},                                    \
+    .by[BY_TURNED_INT8] = (const products[TYPE_COUNT]){                                            \
+        [INDEX_I8_GROUPED] = {.are_built = true, .of[MANY_TOKENS_KERNEL] = many_tokens_turned}},   \
     .by[BY_INT8] = (const products[TYPE_COUNT]){                                                   \
         ROW_TYPES(ROWS_ENTRY)                                                                      \
         SHIFTED_TYPES(ONE_ENTRY) MORE_ONE_TOKEN_TYPES(ONE_ENTRY)                                   \

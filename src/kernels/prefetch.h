@@ -9,7 +9,7 @@
 
 /* Work is counted in multiply-adds. Each of these steps takes about as long, for one weight, as so
  * many tokens do. */
-enum { DECODING_WORK = 1, EXPANDING_WORK = 1, WIDENING_WORK = 2 };
+enum { DECODING_WORK = 1, EXPANDING_WORK = 1, WIDENING_WORK = 2, TURNING_WORK = 6 };
 static inline size_t packing_work(const format *f) { return is_quantised(f) ? 1 : 3; }
 
 /* The cache that a prefetch fills. */

@@ -132,6 +132,7 @@ typedef enum kernel_family {
     BY_INT8,
     BY_BF16_PAIRS,
     BY_AMX,
+    BY_TURNED_INT8, /* for the way back, on weights that turn_to_int8 made */
     KERNEL_FAMILIES
 } kernel_family;
 
@@ -157,6 +158,14 @@ typedef struct int8_inputs {
     /* Rounds rows of whole parts into to[row][SLICE / PART]. Ignores rows->to. */
     void (*round)(const format *weights, const row_copy *rows, void *to);
     bool (*has_wide_codes)(const format *weights);
+
+    /* The two sides of BY_TURNED_INT8. Gradients are rounded as by `round`, into rows->to. */
+    size_t gradient_part_bytes;
+    void (*round_gradients)(const row_copy *rows);
+    /* Turns two strips of a quantised slice over, from `strip` on; a missing second one is zeros.
+     * Each STRIP columns become one block of grouped int8, and those lie `stride` apart. */
+    void (*turn_to_int8)(const packed_slice *slice, size_t strip, uint8_t *to, size_t stride,
+                         void *scratch, prefetcher *ahead);
 } int8_inputs;
 
 /* From one of the slice's strips to a strip of bf16, rounded to nearest. Zeros fill its last part.

@@ -92,11 +92,11 @@ swiglu_status swiglu_check_saved(array_list *arrays, const swiglu_batch *batch, 
 swiglu_status swiglu_check_no_inference_fields(const swiglu_batch *batch, const char *user) {
     TRY(check_unset(batch->accumulate, "batch.accumulate", user));
     TRY(check_unset(batch->adapters != NULL, "batch.adapters", user));
-    TRY(check_unset(batch->mixed_precision, "batch.mixed_precision", user));
     return check_unset(is_set(batch->scale), "batch.scale", user);
 }
 
 swiglu_status swiglu_check_no_training_fields(const swiglu_batch *batch, const char *user) {
     TRY(check_unset(batch->saved || batch->saved_bytes, "batch.saved", user));
+    TRY(check_unset(batch->mixed_precision, "batch.mixed_precision", user));
     return check_unset(batch->monitor != NULL, "batch.monitor", user);
 }

@@ -29,7 +29,8 @@ static inline swiglu_status batch_team(const swiglu_batch *batch, team *out) {
 swiglu_status swiglu_check_saved(array_list *arrays, const swiglu_batch *batch, size_t needed,
                                  unsigned use);
 
-/* Each refuses the batch's fields that belong to the other level. */
+/* Each refuses the batch's fields that belong to the other level. A layer of either level takes
+ * `mixed_precision`, so that counts with training's, which only calls without a layer refuse. */
 swiglu_status swiglu_check_no_inference_fields(const swiglu_batch *batch, const char *user);
 swiglu_status swiglu_check_no_training_fields(const swiglu_batch *batch, const char *user);
 

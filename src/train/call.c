@@ -47,12 +47,15 @@ swiglu_status swiglu_backward_workspace_bytes(const swiglu_config *config,
 
 /* The default is sized for our GEMM, but also takes a workspace that only OpenBLAS can do with. */
 static void settle_multiplier(const swiglu_config *config, direction way, call *c, size_t *bytes) {
-    if (config->gemm != SWIGLU_GEMM_DEFAULT || !swiglu_blas_takes(config)) return;
+    const bool fits = !c->batch->workspace || c->batch->workspace_bytes >= *bytes;
+    if (fits) swiglu_prefer_bf16(c->batch, &c->with);
+    if (config->gemm != SWIGLU_GEMM_DEFAULT || c->with.rounding || !swiglu_blas_takes(config))
+        return;
     swiglu_config on_blas = *config;
     on_blas.gemm = SWIGLU_GEMM_BLAS;
     call smaller = *c;
     size_t fewer_bytes;
-    if (!c->batch->workspace || c->batch->workspace_bytes >= *bytes) {
+    if (fits) {
         swiglu_prefer_blas(c->batch, &c->with);
     } else if (measure_call(&on_blas, c->batch, way, &smaller, &fewer_bytes) == SWIGLU_OK &&
                c->batch->workspace_bytes >= fewer_bytes) {

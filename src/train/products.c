@@ -178,6 +178,13 @@ swiglu_status swiglu_plan_multiplier(const swiglu_config *config, const swiglu_b
     return out->builtin ? SWIGLU_OK : plan_for_blas(config, out);
 }
 
+void swiglu_prefer_bf16(const swiglu_batch *batch, multiplier *plan) {
+    if (!batch->mixed_precision || !plan->builtin) return;
+    const arithmetic *fastest = swiglu_choose_arithmetic(
+        swiglu_mixed_options(&format_F32, &swiglu_f32_arithmetic), batch->tokens);
+    if (rounds_inputs(fastest)) plan->rounding = fastest;
+}
+
 void swiglu_multiply(const multiplier *with, const matrix_product *product) {
 #ifdef SWIGLU_HAS_BLAS
     if (with->blas && !(with->builtin && blas_would_meet_subnormals(product))) {
@@ -185,5 +192,7 @@ void swiglu_multiply(const multiplier *with, const matrix_product *product) {
         return;
     }
 #endif
-    swiglu_builtin_gemm(product, &with->workers, with->scratch);
+    matrix_product ours = *product;
+    ours.rounding = with->rounding;
+    swiglu_builtin_gemm(&ours, &with->workers, with->scratch);
 }

@@ -11,6 +11,7 @@ typedef struct multiplier {
     team workers;  /* for our GEMM, and for the passes between products */
     void *scratch; /* swiglu_gemm_scratch_bytes, if `builtin` */
     size_t longest_stride;
+    const arithmetic *rounding; /* as in a matrix_product, and then without `blas` */
 } multiplier;
 
 /* What the workspace is sized for, which is ours unless the config names OpenBLAS. */
@@ -23,6 +24,9 @@ bool swiglu_blas_takes(const swiglu_config *config);
 /* Brings OpenBLAS into the default's plan, unless here and now it would hang, crawl or ignore the
  * batch's thread fields. */
 void swiglu_prefer_blas(const swiglu_batch *batch, multiplier *plan);
+
+/* Has our GEMM round to bf16, if the plan has it, the batch allows that and this CPU gains. */
+void swiglu_prefer_bf16(const swiglu_batch *batch, multiplier *plan);
 
 /* A factor or c of a single row may have any stride. */
 void swiglu_multiply(const multiplier *with, const matrix_product *product);

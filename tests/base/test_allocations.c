@@ -82,6 +82,14 @@ static swiglu_status frozen_bytes(const swiglu_batch *b, size_t *bytes) {
     return swiglu_layer_backward_workspace_bytes(layers[0], &batch, bytes);
 }
 
+static swiglu_status experts_backward(const swiglu_batch *b) {
+    return swiglu_experts_backward(
+        &experts, b, &(swiglu_experts_grads){.dy = step.grads.dy, .dx = step.grads.dx});
+}
+static swiglu_status experts_backward_bytes(const swiglu_batch *b, size_t *bytes) {
+    return swiglu_experts_backward_workspace_bytes(&experts, b, bytes);
+}
+
 typedef swiglu_status (*call)(const swiglu_batch *);
 
 static const struct {
@@ -94,7 +102,8 @@ static const struct {
              {"calibrate", calibrate, layer_bytes},
              {"linear", run_linear, linear_bytes},
              {"experts", run_experts, experts_bytes},
-             {"frozen backward", frozen_backward, frozen_bytes}};
+             {"frozen backward", frozen_backward, frozen_bytes},
+             {"backward through experts", experts_backward, experts_backward_bytes}};
 
 static void set_up(size_t variant) {
     const size_t tokens = variant & 2 ? 1 : 9;

@@ -82,6 +82,13 @@ TEST(layers_and_experts) {
                 .dy = batch.x, .dx = batch.y, .up.a = guarded_floats(2 * d)};
             assert_small_stack(assert_ok(swiglu_layer_run(layer, &adapted)));
             assert_small_stack(assert_ok(swiglu_layer_backward(layer, &adapted, &grads)));
+            swiglu_experts tuned = experts;
+            tuned.adapters = adapted.adapters;
+            swiglu_batch mixed = batch;
+            mixed.mixed_precision = m % 2;
+            assert_small_stack(assert_ok(swiglu_experts_backward(
+                &tuned, &mixed,
+                &(swiglu_experts_grads){.dy = batch.x, .dx = batch.y, .up = &grads.up})));
             swiglu_layer_destroy(layer);
             release_guarded();
         }

@@ -93,7 +93,6 @@ TEST(bad_batches_and_buffers) {
 TEST(bad_gradients) {
     const problem valid = valid_problem(SWIGLU_GATED);
     swiglu_status (*const call)(problem *) = go_back;
-    REFUSED(p.batch.mixed_precision = true, ARGUMENT, "mixed_precision backward");
     REFUSED(p.grads.dy = NULL, ARGUMENT, "dy null");
     REFUSED(p.adapters.up = (swiglu_adapter){0}, ARGUMENT, "grads.up.a adapters.up");
     REFUSED(p.grads.dx = WRITABLE(p.batch.x), OVERLAP, "dx x 768");

@@ -120,9 +120,11 @@ static void allow_mixed_precision(const layer_plan *plan, reference_layer *layer
     for (size_t i = 0; i < MATRICES; i++) {
         const swiglu_type type = plan->matrices[i].type;
         if (is_quantised(type)) all[i]->round_input = rounded_to_int8;
+        if (is_quantised(type)) all[i]->round_back = rounded_going_back;
         if (!all[i]->weight.at || !(is_quantised(type) ? isa_has_amx() : isa_multiplies_bf16()))
             continue;
         all[i]->round_input = is_quantised(type) ? rounded_either_way : rounded_to_bf16;
+        if (!is_quantised(type)) all[i]->round_back = rounded_to_bf16;
         if (type != SWIGLU_BF16) all[i]->weight = rounded_to_bf16(all[i]->weight);
     }
 }
@@ -287,6 +289,7 @@ static void adjust_rounding(projection *p, bool x_is_exact) {
     if (p->round_input == rounded_to_int8) p->round_input = loosely_int8;
     if (p->round_input == rounded_to_bf16) p->round_input = loosely_bf16;
     if (p->round_input == rounded_either_way) p->round_input = loosely_either;
+    if (p->round_back == rounded_to_bf16) p->round_back = loosely_bf16;
 }
 
 static size_t draw_rank(void) { return one_in(3) ? 0 : 1 + random_below(one_in(4) ? 70 : 17); }
@@ -316,7 +319,6 @@ static void check_with_adapters(drawn_call *call, swiglu_batch batch) {
     const forward_pass pass = drawn_reference(layer, x);
     check_forward(call, &batch, pass.y);
     describe_call(call, "backward");
-    batch.mixed_precision = false;
     check_backward(&c, layer->made, &batch, &layer->reference, &layer->norm, &pass);
 }
 

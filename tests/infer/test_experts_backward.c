@@ -12,11 +12,13 @@ typedef struct mixture {
     swiglu_adapter_grads grads[MATRICES][MOST_EXPERTS];
 } mixture;
 
+typedef enum wanted_grads { ALL_GRADS, ONLY_WEIGHTS, ONLY_DOWN, NO_WEIGHTS } wanted_grads;
+
 typedef struct way_case {
     batch_case batch;
     size_t per_token;
     bool accumulate, accumulate_dx, dx_is_dy;
-    bool only_weights; /* no other gradient is asked for */
+    wanted_grads wanted;
 } way_case;
 
 static void add_expert(mixture *m, layer_case c, ranks r) {
@@ -53,17 +55,19 @@ static swiglu_experts_grads new_grads(mixture *m, const way_case *c, const swigl
                                       const float *dy) {
     const size_t tokens = batch->tokens;
     swiglu_experts_grads g = {.dy = dy, .weights = guarded_floats(tokens * c->per_token)};
-    if (c->only_weights) return g;
+    if (c->wanted == ONLY_WEIGHTS) return g;
+    if (c->wanted != ALL_GRADS) g.weights = NULL;
     for (size_t e = 0; e < m->count; e++) {
         const size_t d = m->d_in, h = m->cases[e].config.d_hidden;
         m->grads[0][e] = new_adapter_grads(&m->adapters[e].gate, h, d, c->accumulate);
         m->grads[1][e] = new_adapter_grads(&m->adapters[e].up, h, d, c->accumulate);
         m->grads[2][e] = new_adapter_grads(&m->adapters[e].down, d, h, c->accumulate);
     }
-    g.gate = m->grads[0];
-    g.up = m->grads[1];
     g.down = m->grads[2];
     g.accumulate = c->accumulate;
+    if (c->wanted == ONLY_DOWN) return g;
+    g.gate = m->grads[0];
+    g.up = m->grads[1];
     g.accumulate_dx = c->accumulate_dx;
     g.dx = c->dx_is_dy && m->d_in == m->d_out ? (float *)dy
            : c->accumulate_dx                 ? random_rows(tokens, m->d_in, batch->x_stride, 1)
@@ -136,11 +140,12 @@ static void check_both_ways(mixture *m, way_case c) {
     assert_ok(swiglu_experts_run(&routing, &batch));
     assert_matches(batch.y, batch.y_stride, expected.y);
     assert_ok(swiglu_experts_backward(&routing, &batch, &g));
-    assert_matches(g.weights, 0, expected.weights);
-    if (c.only_weights) return;
-    assert_matches(g.dx, batch.x_stride, expected.dx);
+    if (g.weights) assert_matches(g.weights, 0, expected.weights);
+    if (g.dx) assert_matches(g.dx, batch.x_stride, expected.dx);
+    const swiglu_adapter_grads *const lists[MATRICES] = {g.gate, g.up, g.down};
     for (size_t i = 0; i < m->count * MATRICES; i++) {
-        const swiglu_adapter_grads found = m->grads[i % MATRICES][i / MATRICES];
+        if (!lists[i % MATRICES]) continue;
+        const swiglu_adapter_grads found = lists[i % MATRICES][i / MATRICES];
         if (!found.a) continue;
         assert_matches(found.a, 0, expected.adapters[i / MATRICES][i % MATRICES].a);
         assert_matches(found.b, 0, expected.adapters[i / MATRICES][i % MATRICES].b);
@@ -149,8 +154,9 @@ static void check_both_ways(mixture *m, way_case c) {
 
 static void check_random_mixture(void) {
     static const swiglu_type some[] = {SWIGLU_F32, SWIGLU_BF16, SWIGLU_Q4_0, SWIGLU_Q8_0};
-    static const size_t some_ranks[] = {0, 1, 5}, batches[] = {0, 1, 2, 9};
+    static const size_t some_ranks[] = {0, 1, 5}, batches[] = {0, 1, 2, 9, 24};
     const bool are_projections = random_below(3) == 0;
+    const bool mixed_precision = isa_has_amx() || random_below(3) == 0;
     mixture m = {0};
     while (m.count < 4) {
         const swiglu_type type = PICK(some);
@@ -160,9 +166,11 @@ static void check_random_mixture(void) {
         if (!are_projections && random_flag()) c.config.d_hidden = 32;
         c.style = (matrix_style){.bias = random_flag(), .padding = random_below(2)};
         c.normalize = random_flag();
+        c.batch.mixed_precision = mixed_precision;
         add_expert(&m, c, (ranks){PICK(some_ranks), PICK(some_ranks), PICK(some_ranks)});
     }
     way_case c = {.batch.tokens = PICK(batches), .per_token = 1 + random_below(5)};
+    c.batch.mixed_precision = mixed_precision;
     c.batch.padding = random_below(3);
     c.batch.scale = random_flag() ? -2.5f : 0;
     c.batch.workspace = random_flag();
@@ -170,7 +178,7 @@ static void check_random_mixture(void) {
     c.accumulate = random_flag();
     c.accumulate_dx = random_flag();
     c.dx_is_dy = random_flag();
-    c.only_weights = random_below(5) == 0;
+    c.wanted = random_flag() ? ALL_GRADS : (wanted_grads)random_below(NO_WEIGHTS + 1);
     check_both_ways(&m, c);
 }
 
@@ -204,14 +212,15 @@ TEST(widths_beyond_a_slice_and_a_span) {
 
 /* Between them, the pools take the quiet experts side by side and in turn. */
 TEST(bits_do_not_depend_on_the_threads) {
-    enum { TOKENS = 100, PER_TOKEN = 2, D = 288, H = 64, RANK = 3 };
-    for (size_t mode = 0; mode < 4; mode += 3) {
+    enum { TOKENS = 100, PER_TOKEN = 2, D = 288, H = 32, RANK = 3 };
+    for (size_t mixed = 0; mixed < 2; mixed++) {
         mixture m = {0};
         while (m.count < MOST_EXPERTS)
-            add_expert(&m, uniform_layer(SWIGLU_Q4_0, D, H, mode_number(mode)),
+            add_expert(&m, uniform_layer(SWIGLU_Q4_0, D, H, mode_number(3 * mixed)),
                        (ranks){RANK, RANK, RANK});
         const swiglu_experts routing = untidy_routing(&m, PER_TOKEN, TOKENS);
-        swiglu_batch batch = random_batch(&(batch_case){.tokens = TOKENS}, D, D);
+        swiglu_batch batch =
+            random_batch(&(batch_case){.tokens = TOKENS, .mixed_precision = mixed}, D, D);
         const way_case c = {.per_token = PER_TOKEN};
         mixture first = m;
         const swiglu_experts_grads alone =

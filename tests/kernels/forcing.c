@@ -68,7 +68,8 @@ bool switch_codebook_kernels(swiglu_type type, bool on) {
 
 /* Each of these has a single kernel, which test_mixed_precision.c holds to its definition. */
 static bool needs_mixed_precision(kernel_family family, const format *f) {
-    return family == BY_AMX || (family == BY_BF16_PAIRS && f->type != SWIGLU_BF16);
+    return family == BY_AMX || family == BY_TURNED_INT8 ||
+           (family == BY_BF16_PAIRS && f->type != SWIGLU_BF16);
 }
 
 static const char *first_not_run(const format *f, bool ran[KERNEL_FAMILIES][KERNEL_COUNT]) {

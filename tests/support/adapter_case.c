@@ -71,6 +71,10 @@ reference_layer adapted_reference(const layer_case *c, const swiglu_layer_desc *
                                  decoded(&desc->up, h, d, rounds_x),
                                  decoded(&desc->down, d, h, c->mode.rounds)};
     adapt_reference(&reference, adapters);
+    if (!c->batch.mixed_precision) return reference;
+    allow_mixed_products(&reference.gate, c->gate);
+    allow_mixed_products(&reference.up, c->up);
+    allow_mixed_products(&reference.down, c->down);
     return reference;
 }
 

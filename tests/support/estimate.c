@@ -108,6 +108,18 @@ table rounded_to_int8(table a) {
     return result;
 }
 
+table rounded_going_back(table a) {
+    const table result = scaled(a, 1);
+    for (estimate *row = result.at; row < result.at + a.rows * a.columns; row += a.columns)
+        for (size_t first = 0; first < a.columns; first += 32) {
+            const size_t end = first + 32 < a.columns ? first + 32 : a.columns;
+            double largest = 0;
+            for (size_t i = first; i < end; i++) largest = fmax(largest, fabs(row[i].value));
+            for (size_t i = first; i < end; i++) row[i].variance += square(2 * largest / 127) / 12;
+        }
+    return result;
+}
+
 table rounded_to_bf16(table a) {
     const table result = scaled(a, 1);
     for (size_t i = 0; i < a.rows * a.columns; i++)

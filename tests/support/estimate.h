@@ -40,6 +40,10 @@ table multiplied(table a, table b);
 /* Adds the error of rounding each 32 values of a row to 8 bits. */
 table rounded_to_int8(table a);
 
+/* The same with steps of twice the size, and for rows of any length. Backward's steps may grow by
+ * that much, so that its sums fit 16 bits. */
+table rounded_going_back(table a);
+
 /* Adds the error of rounding each value to 8 significant bits. */
 table rounded_to_bf16(table a);
 

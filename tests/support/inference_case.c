@@ -7,7 +7,8 @@ swiglu_batch random_batch(const batch_case *c, size_t d_in, size_t d_out) {
                           .x_stride = c->padding ? d_in + c->padding : 0,
                           .y_stride = c->padding ? d_out + c->padding : 0,
                           .accumulate = c->accumulate,
-                          .scale = c->scale};
+                          .scale = c->scale,
+                          .mixed_precision = c->mixed_precision};
     USE_THREADS(batch, c->threads);
     float *x = random_rows(c->tokens, d_in, batch.x_stride, 1);
     batch.x = batch.y = x;

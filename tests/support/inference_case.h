@@ -13,6 +13,7 @@ typedef struct batch_case {
     float scale;
     bool workspace;
     threading threads;
+    bool mixed_precision;
 } batch_case;
 
 /* A batch with a random x. Its y is random when accumulating, and otherwise NaN. */

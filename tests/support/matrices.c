@@ -84,6 +84,15 @@ projection decoded(const swiglu_matrix *matrix, size_t rows, size_t columns, boo
     return p;
 }
 
+void allow_mixed_products(projection *p, swiglu_type type) {
+    const bool in_bf16 = is_quantised(type) ? isa_has_amx() : isa_multiplies_bf16();
+    if (!p->weight.at || !(in_bf16 || is_quantised(type))) return;
+    /* An error of int8 is never less than one of bf16. */
+    p->round_input = is_quantised(type) ? rounded_to_int8 : rounded_to_bf16;
+    p->round_back = is_quantised(type) ? rounded_going_back : rounded_to_bf16;
+    if (in_bf16) p->weight = rounded_to_bf16(p->weight);
+}
+
 void discard_matrix(const swiglu_matrix *matrix) {
     make_inaccessible(matrix->data);
     make_inaccessible(matrix->scales);

@@ -25,6 +25,9 @@ size_t whole_blocks(swiglu_type type, size_t columns);
 
 projection decoded(const swiglu_matrix *matrix, size_t rows, size_t columns, bool rounds);
 
+/* Adds the errors of whichever arithmetic mixed precision may choose on this CPU, in both ways. */
+void allow_mixed_products(projection *p, swiglu_type type);
+
 /* Makes every later access to the matrix's arrays fault. */
 void discard_matrix(const swiglu_matrix *matrix);
 

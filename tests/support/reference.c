@@ -99,13 +99,17 @@ forward_pass reference_forward(const reference_layer *layer, table x) {
     return pass;
 }
 
+static table product_back(const projection *p, table a, table b) {
+    return p->round_back ? product(p->round_back(a), p->round_back(b)) : product(a, b);
+}
+
 /* Gives the gradient of the projection's input. */
 static table project_backward(const projection *p, table x, table dy, projection *gradients) {
     if (!p->frozen) {
-        gradients->weight = product(transposed(dy), transposed(x));
+        gradients->weight = product_back(p, transposed(dy), transposed(x));
         gradients->bias = column_sums(dy);
     }
-    const table dx = product(dy, transposed(p->weight));
+    const table dx = product_back(p, dy, transposed(p->weight));
     if (!p->a.at) return dx;
     const table between = product(dy, transposed(scaled(p->b, p->adapter_scale)));
     gradients->a = product(transposed(between), transposed(x));

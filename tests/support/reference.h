@@ -15,7 +15,8 @@ table reference_rmsnorm(const swiglu_norm *norm, table x);
 /* A projection's weight [out, in] and bias [1, out]. A table without `at` is absent. */
 typedef struct projection {
     table weight, bias;
-    table (*round_input)(table x); /* optional */
+    table (*round_input)(table x);     /* optional */
+    table (*round_back)(table factor); /* optional: for both sides of the products in backward */
     table a, b; /* an adapter's [rank, in] and [out, rank], which adds adapter_scale B A */
     double adapter_scale;
     bool frozen; /* backward leaves out weight and bias */

@@ -58,7 +58,10 @@ static swiglu_grads random_grads(const training_case *c, const swiglu_batch *bat
 }
 
 training_step random_training_step(const training_case *c) {
-    const batch_case rows = {.tokens = c->tokens, .padding = c->padding, .threads = c->threads};
+    const batch_case rows = {.tokens = c->tokens,
+                             .padding = c->padding,
+                             .threads = c->threads,
+                             .mixed_precision = c->mixed_precision};
     training_step step = {.options = *c, .weights = random_weights(c)};
     step.batch = random_batch(&rows, c->config.d_model, output_width(&c->config));
     step.grads = random_grads(c, &step.batch);
@@ -152,7 +155,10 @@ typedef struct output {
 void check_step(const training_step *step) {
     const swiglu_batch *b = &step->batch;
     const swiglu_grads *g = &step->grads;
-    const reference_layer layer = reference_layer_of(&step->options.config, &step->weights);
+    reference_layer layer = reference_layer_of(&step->options.config, &step->weights);
+    projection *const matrices[] = {&layer.gate, &layer.up, &layer.down};
+    for (size_t i = 0; b->mixed_precision && i < COUNT(matrices); i++)
+        allow_mixed_products(matrices[i], SWIGLU_F32);
     const forward_pass pass =
         reference_forward(&layer, table_of(b->x, b->tokens, layer.config.d_model, b->x_stride));
     const backward_pass back =

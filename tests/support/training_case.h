@@ -18,7 +18,7 @@ typedef struct training_case {
     unsigned biases, skipped_weight_grads, skipped_bias_grads;
     bool skip_dx, dx_is_dy, accumulate, accumulate_dx;
     size_t padding;
-    bool saved, workspace;
+    bool saved, workspace, mixed_precision;
     threading threads;
 } training_case;
 

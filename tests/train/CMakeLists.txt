@@ -1,5 +1,6 @@
 foreach(name training gradients monitor properties)
   swiglu_add_test(${name} PER_ISA F32_ONLY)
 endforeach()
+swiglu_add_test(mixed_training PER_ISA MIXED)
 swiglu_add_test(training_refusals)
 swiglu_add_test(init NO_BLAS)

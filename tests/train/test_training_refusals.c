@@ -60,7 +60,6 @@ static void check_config(call_type call, const problem valid) {
 static void check_batch(call_type call, const problem valid) {
     BAD_INPUT_ROWS(p.batch);
     REFUSED(p.batch.accumulate = true, ARGUMENT, "accumulate");
-    REFUSED(p.batch.mixed_precision = true, ARGUMENT, "mixed_precision");
     REFUSED(p.batch.scale = 2, ARGUMENT, "scale");
     REFUSED(p.batch.workspace_bytes = 17, BUFFER, "workspace 17");
     REFUSED(p.batch.workspace = NULL, ARGUMENT, "workspace");

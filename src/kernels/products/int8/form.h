@@ -14,6 +14,7 @@ typedef struct int8_form {
     bool has_minimum;
     unsigned segment_quads; /* a segment never crosses from one scale to the next */
     bool is_wide;           /* the shorts cannot hold even two quads of whole codes */
+    bool scales_inputs;     /* the two scales are the inputs', and the weights have one */
 } int8_form;
 
 /* A product is at most 127 * reach once the centring is in, and a short takes two from each quad.

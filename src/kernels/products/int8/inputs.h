@@ -21,6 +21,13 @@ typedef struct input_head {
 /* Wide inputs have a second centring, which is the first less the sum of even[i] * odd[i]. */
 enum { PAIRED_CENTRING = 1 };
 
+/* Where the form scales inputs, the second half's scale follows the two segments' centrings. */
+enum { SECOND_SCALE = DOT_IN_16_BITS ? 2 : 0 };
+
+INLINE float scale_of_input_half(const input_head *x, size_t half) {
+    return half ? float_of((uint32_t)x->centring[SECOND_SCALE]) : x->scale;
+}
+
 typedef struct byte_inputs {
     input_head head;
     int8_t values[PART];

@@ -29,7 +29,10 @@ INLINE void add_part(dot_tile tile, dot_operands o, vf *sums, size_t stride) {
         find_dots(tile, o, s, dots);
         UNROLLED for (size_t t = 0; t < tile.tokens; t++) {
             UNROLLED for (size_t v = 0; v < tile.vectors; v++) {
-                const vf dot = dot_as_float(tile, dots[t][v]), scale = o.weights[v].scale[s];
+                const vf dot = dot_as_float(tile, dots[t][v]);
+                const vf scale = tile.form.scales_inputs
+                                     ? v_splat(scale_of_input_half(inputs_of(tile, o.inputs, t), s))
+                                     : o.weights[v].scale[s];
                 scaled[t][v] = s ? v_multiply_add(dot, scale, scaled[t][v]) : dot * scale;
             }
         }
@@ -43,7 +46,8 @@ INLINE void add_part(dot_tile tile, dot_operands o, vf *sums, size_t stride) {
             UNROLLED for (size_t s = 0; s < tile.form.scales * tile.form.has_minimum; s++) {
                 sum = v_multiply_add(o.weights[v].minimum[s], v_splat(x->sum[s]), sum);
             }
-            *at = v_multiply_add(scaled[t][v], input_scale, sum);
+            const vf last_scale = tile.form.scales_inputs ? o.weights[v].scale[0] : input_scale;
+            *at = v_multiply_add(scaled[t][v], last_scale, sum);
         }
     }
 }
