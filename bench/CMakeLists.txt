@@ -48,7 +48,7 @@ file(GLOB suites CONFIGURE_DEPENDS suites/*.c)
 add_executable(swiglu-bench
   answers.c machine.c main.c names.c options.c rows.c
   contenders/contenders.c contenders/library.c contenders/openblas.c contenders/trial.c
-  contenders/workload.c ${suites} training/heat.c)
+  contenders/workload.c ${suites} training/adapted.c training/heat.c)
 target_link_libraries(swiglu-bench PRIVATE bench_steps)
 set_source_files_properties(machine.c PROPERTIES COMPILE_DEFINITIONS
   "BENCH_COMPILER=\"${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}\"")

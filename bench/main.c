@@ -23,6 +23,8 @@ static const struct suite suites[] = {
     {"monitor", monitor_suite, 576, 1536},
     {"memory", memory_suite, 576, 1536},
     {"adapters", adapters_suite, 2048, 8192},
+    {"backward", backward_suite, 2048, 8192},
+    {"expert-backward", expert_backward_suite, 2048, 768},
     {"threads", threads_suite, 2048, 8192},
 };
 

@@ -14,9 +14,10 @@ const struct preset presets[] = {
     {"llama3-70b", 8192, 28672, 80, 0},    {"qwen3-30b-expert", 2048, 768, 48, 8},
     {"gpt-oss-expert", 2880, 2880, 24, 4}, {0}};
 
-const char *const suite_names[] = {"kernels",   "gating",  "layer",  "inference", "experts",
-                                   "training",  "monitor", "memory", "adapters",  "threads",
-                                   "attention", "all",     NULL};
+const char *const suite_names[] = {
+    "kernels",         "gating",  "layer",     "inference", "experts",
+    "training",        "monitor", "memory",    "adapters",  "backward",
+    "expert-backward", "threads", "attention", "all",       NULL};
 
 const char *const contender_names[] = {"borrowed",
                                        "borrowed-bf16",
@@ -39,6 +40,7 @@ const char *const contender_names[] = {"borrowed",
                                        "blas-products",
                                        "builtin",
                                        "builtin-recompute",
+                                       "builtin-mixed",
                                        NULL};
 
 int next_supported_type(int type) {
@@ -59,11 +61,11 @@ static const char usage[] =
     "  --d-model N         another shape: the width of a token\n"
     "  --hidden N          and its hidden units (default: 8/3 of it, rounded up to 256)\n"
     "  --tokens LIST       batch sizes\n"
-    "  --type LIST         weight types, for inference, experts, adapters and threads\n"
+    "  --type LIST         weight types, for the suites on packed layers\n"
     "  --bf16-values       f32 and f16 weights as if converted from a bf16 checkpoint\n"
     "  --only LIST         contenders, for inference, experts, training, memory\n"
     "                      and adapters\n"
-    "  --experts N         for the experts suite (default: 128)\n"
+    "  --experts N         for the two suites on experts (default: 128)\n"
     "  --active-experts N  of which a token uses this many (default: 8)\n"
     "  --heads H,C,W       for the attention suite: heads, cache heads and their width\n"
     "                      (default: 32,4,128). --type is then the cache's\n"

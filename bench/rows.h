@@ -35,6 +35,9 @@ bool check_error(const char *contender, double error, double tolerance);
  * longest rows that we take. */
 #define F32_TOLERANCE 1e-4
 
+/* Of a training step that rounds to 8 bits or to bf16. */
+#define ROUNDED_TOLERANCE 6e-2
+
 /* clang-format off */
 #define CONTENDER_COLUMN(width) {"contender", "contender", AS_TEXT, width}
 #define TOKENS_COLUMN {"tokens", "tokens", AS_COUNT, 0}

@@ -5,6 +5,7 @@ set(SWIGLU_EARLIER_TREE "" CACHE PATH
 
 target_compile_definitions(swiglu-bench PRIVATE BENCH_HAS_EARLIER=$<BOOL:${SWIGLU_EARLIER_TREE}>)
 if(NOT SWIGLU_EARLIER_TREE)
+  target_compile_definitions(swiglu-bench PRIVATE BENCH_HAS_EARLIER_BACKWARD=0)
   return()
 endif()
 
@@ -32,5 +33,10 @@ execute_process(COMMAND ${CMAKE_OBJCOPY} ${symbols} "${archive}" ${renamed}/libe
                 COMMAND_ERROR_IS_FATAL ANY)
 
 target_sources(swiglu-bench PRIVATE contenders/earlier.c)
+string(REGEX MATCH earlier_layer_backward has_backward "${text}")
+target_compile_definitions(swiglu-bench PRIVATE BENCH_HAS_EARLIER_BACKWARD=$<BOOL:${has_backward}>)
+if(has_backward)
+  target_sources(swiglu-bench PRIVATE contenders/earlier_backward.c)
+endif()
 target_include_directories(swiglu-bench SYSTEM PRIVATE ${renamed})
 target_link_libraries(swiglu-bench PRIVATE ${renamed}/libearlier.a)

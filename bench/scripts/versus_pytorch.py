@@ -23,9 +23,11 @@ Row = dict[str, Any]
 Call = Callable[[], object]
 
 STEPS = ["blas", "blas-recompute", "blas-products", "builtin", "builtin-recompute"]
+STEPS += ["builtin-mixed"]
 ROTATE_BYTES = 320_000_000
 SAMPLE_SECONDS = 0.02
 TOLERANCE = 1e-4
+BF16_TOLERANCE = 2e-2
 
 
 class Problem(ctypes.Structure):
@@ -81,12 +83,13 @@ class TorchStep:
         starts = [problem.weights + 4 * i * problem.parameters for i in range(problem.copies)]
         self.copies = [[w.detach().requires_grad_() for w in split(problem, at)] for at in starts]
 
-    def __call__(self) -> list[torch.Tensor]:
+    def __call__(self, autocast: bool = False) -> list[torch.Tensor]:
         """Returns y, dx and the three weight gradients."""
         gate, up, down = self.copies[self.problem.turn % len(self.copies)]
         self.problem.turn += 1
         linear = functional.linear
-        y = linear(functional.silu(linear(self.x, gate)) * linear(self.x, up), down)
+        with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
+            y = linear(functional.silu(linear(self.x, gate)) * linear(self.x, up), down).float()
         return [y.detach(), *torch.autograd.grad(y, [self.x, gate, up, down], self.dy)]
 
     def activation_bytes(self) -> int:
@@ -110,7 +113,7 @@ def allocations(events: list[Any]) -> Iterator[tuple[int, int, int]]:
 def check(name: str, actual: list[torch.Tensor], expected: list[torch.Tensor]) -> float:
     errors = [(a - e).norm() / e.norm() for a, e in zip(actual, expected, strict=True)]
     error = float(torch.stack(errors).max())
-    if not error <= TOLERANCE:
+    if not error <= (BF16_TOLERANCE if name == "builtin-mixed" else TOLERANCE):
         sys.exit(f"{name} differs from PyTorch by {error:.2g}")
     return error
 
@@ -158,6 +161,8 @@ def compare_steps(library: Any, problem: Problem, tokens: int, args: Any) -> lis
     theirs = TorchStep(problem, tokens)
     expected = theirs()
     calls: dict[str, Call] = {"pytorch": theirs}
+    if args.autocast:
+        calls["pytorch-autocast"] = partial(theirs, autocast=True)
     facts: dict[str, Row] = {"pytorch": {"activation_bytes": theirs.activation_bytes()}}
     for name, step in steps.items():
         calls[name] = partial(library.run_step, step)
@@ -237,6 +242,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--shapes", type=shapes, default="576x1536,2048x8192", help="d_model x d_hidden")
     add("--tokens", type=counts, default="64,512,4096", help="batch sizes")
     add("--only", type=step_names, default=",".join(STEPS), help="PyTorch's rivals")
+    add("--autocast", action="store_true", help="PyTorch in bf16 too; slow on most CPUs")
     add("--threads", type=count, default=torch.get_num_threads(), help="for both sides")
     add("--rounds", type=partial(count, least=2), default=5, help="samples of each contender")
     add("--json", action="store_true", help="JSON on stdout; the tables move to stderr")

@@ -13,6 +13,8 @@ bool training_suite(const struct options *options, const swiglu_config *config);
 bool monitor_suite(const struct options *options, const swiglu_config *config);
 bool memory_suite(const struct options *options, const swiglu_config *config);
 bool adapters_suite(const struct options *options, const swiglu_config *config);
+bool backward_suite(const struct options *options, const swiglu_config *config);
+bool expert_backward_suite(const struct options *options, const swiglu_config *config);
 bool threads_suite(const struct options *options, const swiglu_config *config);
 
 /* These have no layer's shape. */

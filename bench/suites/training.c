@@ -27,6 +27,14 @@ static bool run_comparison(const struct options *options, const swiglu_config *c
         return true;
     }
 
+#if BENCH_HAS_EARLIER_BACKWARD
+    if (comparison->recipes == training_recipes)
+        recipes[count++] = (struct recipe){.name = "earlier-builtin",
+                                           .backward = true,
+                                           .gemm = SWIGLU_GEMM_BUILTIN,
+                                           .earlier = &earlier_backward_build};
+#endif
+
     struct number_list tokens = list_or(options->tokens, comparison->tokens);
     struct problem *problem =
         new_problem(config->d_model, config->d_hidden, list_max(&tokens), options->rotate_bytes);
@@ -54,28 +62,36 @@ static void add_time_over(json_object *row, const char *key, const struct heat *
     for (size_t i = 0; i < heat->count; i++) {
         const struct recipe *other = &heat->steps[i]->recipe;
         if (i != index && other->gemm == heat->steps[index]->recipe.gemm && other->part == part &&
-            !other->recompute && !other->monitor)
+            !other->recompute && !other->monitor && !other->mixed_precision && !other->earlier)
             add_ratio(row, key, &heat->timed[index], &heat->timed[i]);
     }
 }
 
 static void compare_training(json_object *row, const struct heat *heat, size_t index) {
-    if (heat->steps[index]->recipe.recompute)
+    const struct recipe *own = &heat->steps[index]->recipe;
+    if (heat->steps[heat->count - 1]->recipe.earlier)
+        add_ratio(row, "speedup_over_earlier", &heat->timed[heat->count - 1], &heat->timed[index]);
+    if (own->recompute || own->mixed_precision)
         add_time_over(row, "time_over_saved", heat, index, WHOLE_LAYER);
     else
         add_time_over(row, "time_over_products", heat, index, PRODUCTS_ONLY);
 }
 
 bool training_suite(const struct options *options, const swiglu_config *config) {
-    static const struct column columns[] = {TOKENS_COLUMN,
-                                            CONTENDER_COLUMN(17),
-                                            TIMING_COLUMNS,
-                                            RATE_COLUMNS,
-                                            MEMORY_COLUMN,
-                                            {"time_over_products", "/products", AS_RATIO, 0},
-                                            {"time_over_saved", "/saved", AS_RATIO, 0},
-                                            ERROR_COLUMN,
-                                            {0}};
+    static const struct column columns[] = {
+        TOKENS_COLUMN,
+        CONTENDER_COLUMN(17),
+        TIMING_COLUMNS,
+        RATE_COLUMNS,
+        MEMORY_COLUMN,
+        {"time_over_products", "/products", AS_RATIO, 0},
+        {"time_over_saved", "/saved", AS_RATIO, 0},
+#if BENCH_HAS_EARLIER_BACKWARD
+        {"speedup_over_earlier", "vs earlier", AS_RATIO, 0},
+#endif
+        ERROR_COLUMN,
+        {0}
+    };
     return run_comparison(options, config,
                           &(struct comparison){.key = "training",
                                                .title = "Training, forward + backward",

@@ -17,7 +17,8 @@ bool run_heat(const struct options *options, struct problem *problem, size_t tok
                                         .leaves_spinners = uses_blas && blas_has_own_pool()};
         if (recipe->part != WHOLE_LAYER) continue;
         heat->errors[i] = step_error(heat->steps[i]);
-        all_right &= check_error(recipe->name, heat->errors[i], F32_TOLERANCE);
+        all_right &= check_error(recipe->name, heat->errors[i],
+                                 recipe->mixed_precision ? ROUNDED_TOLERANCE : F32_TOLERANCE);
     }
     if (all_right) heat->ceilings = race_with_ceilings(options, heat->timed, count);
     return all_right;

@@ -13,6 +13,10 @@ const struct recipe training_recipes[] = {
     {.name = "blas-products", .backward = true, .gemm = SWIGLU_GEMM_BLAS, .part = PRODUCTS_ONLY},
     {.name = "builtin", .backward = true, .gemm = SWIGLU_GEMM_BUILTIN},
     {.name = "builtin-recompute", .backward = true, .gemm = SWIGLU_GEMM_BUILTIN, .recompute = true},
+    {.name = "builtin-mixed",
+     .backward = true,
+     .gemm = SWIGLU_GEMM_BUILTIN,
+     .mixed_precision = true},
     {0}};
 
 bool is_available(const struct recipe *recipe) {
@@ -87,7 +91,8 @@ struct step *new_step(struct problem *problem, const struct recipe *recipe, size
                                     .x = problem->x,
                                     .y = problem->y,
                                     .threads = recipe->threads ? recipe->threads : threads,
-                                    .monitor = recipe->monitor ? &made->monitor : NULL}};
+                                    .monitor = recipe->monitor ? &made->monitor : NULL,
+                                    .mixed_precision = recipe->mixed_precision}};
     if (recipe->part == WHOLE_LAYER)
         give_layer_memory(made, allocator ? allocator : allocate_resident);
     else /* gate, up and, for the gating pass, hidden */
@@ -110,14 +115,15 @@ struct matrices step_matrices(const struct step *step, float *parameters) {
 
 static void run_separate(const struct step *step, struct matrices values, struct matrices grads) {
     swiglu_weights weights = {.gate = values.gate, .up = values.up, .down = values.down};
-    require(swiglu_forward(&step->config, &weights, &step->batch));
+    const struct backward_build *earlier = step->recipe.earlier;
+    require((earlier ? earlier->forward : swiglu_forward)(&step->config, &weights, &step->batch));
     if (!step->recipe.backward) return;
-    require(swiglu_backward(&step->config, &weights, &step->batch,
-                            &(swiglu_grads){.dy = step->problem->dy,
-                                            .dx = step->problem->dx,
-                                            .gate = grads.gate,
-                                            .up = grads.up,
-                                            .down = grads.down}));
+    require((earlier ? earlier->backward : swiglu_backward)(&step->config, &weights, &step->batch,
+                                                            &(swiglu_grads){.dy = step->problem->dy,
+                                                                            .dx = step->problem->dx,
+                                                                            .gate = grads.gate,
+                                                                            .up = grads.up,
+                                                                            .down = grads.down}));
 }
 
 static void run_fused(const struct step *step, struct matrices values, struct matrices grads) {

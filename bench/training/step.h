@@ -2,7 +2,7 @@
 #ifndef BENCH_STEP_H
 #define BENCH_STEP_H
 
-#include <swiglu.h>
+#include "contenders/backward_build.h"
 
 /* The arrays that all steps of one shape share. A copy of the parameters is gate, up and down in a
  * row, which is also a fused layer, and a plain one with half as many hidden units again.
@@ -34,7 +34,9 @@ struct recipe {
     bool fused;
     bool gelu; /* the plain FFN of equal size */
     bool monitor;
-    int threads; /* 0 for the caller's */
+    bool mixed_precision;
+    const struct backward_build *earlier; /* optional, for separate weights: the build to call */
+    int threads;                          /* 0 for the caller's */
 };
 
 /* The contenders of the training suite, up to a null name. */
