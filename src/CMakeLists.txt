@@ -126,3 +126,6 @@ set(SWIGLU_GGML_SOURCE "" CACHE PATH "If set, a subproject also builds the llama
 if(CMAKE_SYSTEM_NAME MATCHES "^(Linux|Windows)$" AND (PROJECT_IS_TOP_LEVEL OR SWIGLU_GGML_SOURCE))
   add_subdirectory(ggml)
 endif()
+if(SKBUILD AND PROJECT_IS_TOP_LEVEL)
+  include(python/wheel.cmake)
+endif()

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Draws llama.cpp's speed without and with the back end, from versus_llama_cpp.py's output."""
+"""Draws llama.cpp's speed without and with the back end, from `swiglu check --json`."""
 
 import argparse
 import json
@@ -63,7 +63,7 @@ def main() -> None:
         rows = [json.loads(line) for line in args.report.read_bytes().splitlines() if line.strip()]
         figure = draw(rows)
     except (OSError, ValueError, LookupError, TypeError) as error:
-        sys.exit(f"cannot read {args.report} as versus_llama_cpp.py's output: {error!r}")
+        sys.exit(f"cannot read {args.report} as the output of swiglu check --json: {error!r}")
     try:
         figure.savefig(args.picture, dpi=110, metadata={"Date": None})
     except (OSError, ValueError) as error:
