@@ -1,128 +1,202 @@
-"""Fine-tunes LoRA adapters on a text file, with the model's matrices frozen in swiglu.
+"""Fine-tunes LoRA adapters with TRL, while swiglu runs the model's frozen matrices.
 
-The last tenth of the text is held out. The result is an ordinary PEFT adapter.
+The last tenth of the data is held out. The result is an ordinary PEFT adapter.
 """
 
 import argparse
-import ctypes
+import json
 import math
-import platform
+import re
+import signal
 import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
-import torch
-from loading import add_model_options, is_gguf, load_model, load_tokenizer
-from peft import LoraConfig, get_peft_model
-from tqdm import tqdm
+import numpy
+import swiglu.torch
+from datasets import Dataset
+from huggingface_hub import constants
+from jinja2 import TemplateError
+from peft import LoraConfig
+from transformers import TrainerCallback
+from trl import SFTConfig, SFTTrainer
 
-FFN = ["gate_proj", "up_proj", "down_proj"]
-ATTENTION = ["q_proj", "k_proj", "v_proj", "o_proj"]
-SCALE = 2  # lora_alpha over the rank
-MOST_HELD_OUT = 32  # sequences
-M_MMAP_THRESHOLD = -3  # as in malloc.h
+FFN = {"gate_proj", "up_proj", "gate_up_proj", "down_proj"}
+ATTENTION = {"q_proj", "k_proj", "v_proj", "qkv_proj", "o_proj"}
+FORMS = ["messages"], ["prompt", "completion"], ["text"]  # of a JSON line, as TRL names them
+MOST_HELD_OUT = 32
 
 
-def parse_arguments() -> argparse.Namespace:
+def parse_arguments(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
     add = parser.add_argument
-    add("text", type=Path, help="a UTF-8 file")
+    add("data", type=Path, help='UTF-8 text, or JSON lines such as {"messages": [...]}')
     add("output", type=Path, help="a new or empty folder for the adapter")
-    add("--steps", type=int, default=200, help="each takes one sequence")
-    add("--length", type=int, default=256, help="tokens in a sequence")
+    add("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="GGUF file, name or folder")
+    add("--type", type=str.lower, help="quantise a Hugging Face model: q8_0, q4_0 or q4_k")
+    add("--engine", choices=["fast", "exact", "peft"], default="fast", help="see the README")
+    add("--steps", type=int, default=200, help="each takes one batch")
+    add("--batch", type=int, default=1, help="sequences in a batch")
+    add("--length", type=int, default=256, help="the most tokens in a sequence")
     add("--rank", type=int, default=16, help="of each adapter")
     add("--learning-rate", type=float, default=3e-4, help="AdamW's")
     add("--attention", action="store_true", help="adapt attention too, and not only the FFNs")
-    add_model_options(parser)
-    options = parser.parse_args()
-    for name, least in ("steps", 1), ("length", 2), ("rank", 1):
-        if getattr(options, name) < least:
-            parser.error(f"--{name} is {getattr(options, name)}, but must be at least {least}")
-    if not 0 < options.learning_rate < math.inf:
-        parser.error(f"--learning-rate is {options.learning_rate}, but must be positive and finite")
-    if options.output.exists() and (options.output.is_file() or any(options.output.iterdir())):
-        parser.error(f"{options.output} exists, and is not an empty folder")
+    add("--resume", action="store_true", help="go on from the folder's last checkpoint")
+    options = parser.parse_args(arguments)
+    for name, floor in ("steps", 0), ("batch", 0), ("length", 1), ("rank", 0), ("learning_rate", 0):
+        if not floor < getattr(options, name) < math.inf:
+            parser.error(f"--{name.replace('_', '-')} must be finite, and more than {floor}")
+    done = [int(each.name.split("-")[1]) for each in options.output.glob("checkpoint-[0-9]*")]
+    if options.resume and not 0 < max(done, default=0) < options.steps:
+        parser.error(f"--resume needs {options.output}'s last checkpoint to be short of --steps")
+    if options.output.is_file() or (any(options.output.glob("*")) and not options.resume):
+        parser.error(f"{options.output} is not an empty folder: name another, or give --resume")
     return options
 
 
-def keep_tensors_off_the_heap() -> None:
-    """In glibc's heap, freed activations leave holes that can outweigh the model."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**20)
+def cut_text(text: str, tokenizer: Any, length: int) -> Dataset:
+    """The tokenizer gets a few lines at a time, as it takes 150 bytes for each of theirs."""
+    pieces = re.findall(r"(?s).{1,50000}(?:\n(?=\S)|\Z)|.{50000}", text) or [""]
+    encoded = (tokenizer(each, add_special_tokens=False, verbose=False) for each in pieces)
+    ids = numpy.concatenate([numpy.array(each.input_ids, "int32") for each in encoded])
+    start = [each for each in tokenizer("a").input_ids[:1] if each == tokenizer.bos_token_id]
+    length -= len(start)
+    rows = ids[: len(ids) // length * length].reshape(-1, length)
+    return Dataset.from_dict({"input_ids": numpy.insert(rows, [0] * len(start), start, axis=1)})
 
 
-def read_sequences(text: str, options: argparse.Namespace) -> tuple[torch.Tensor, torch.Tensor]:
-    """Gives those to train on, and those that are held out."""
-    tokens = load_tokenizer(options.model)(text, verbose=False).input_ids
-    count = len(tokens) // options.length
-    if count < 2:
-        raise ValueError(
-            f"{options.text} has {len(tokens)} tokens, but two sequences take {2 * options.length}"
-        )
-    sequences = torch.tensor(tokens[: count * options.length]).view(count, options.length)
-    held_out = min(max(count // 10, 1), MOST_HELD_OUT)
-    return sequences[:-held_out], sequences[-held_out:]
+def read_record(line: str) -> dict[str, Any]:
+    record = json.loads(line)
+    for form in FORMS:
+        if isinstance(record, dict) and all(record.get(key) for key in form):
+            turns = [
+                turn for key in form if not isinstance(record[key], str) for turn in record[key]
+            ]
+            if not all("role" in turn and {"content", "tool_calls"} & set(turn) for turn in turns):
+                raise ValueError('a message needs a "role" and a "content"')
+            return {key: record[key] for key in form} | {"tools": json.dumps(record.get("tools"))}
+    raise ValueError(f"it needs the keys of one of {FORMS}")
 
 
-def add_adapters(model: Any, options: argparse.Namespace) -> Any:
+def read_data(path: Path, tokenizer: Any, length: int) -> Dataset:
+    text = path.read_text(encoding="utf-8-sig")
+    if path.suffix.lower() not in (".json", ".jsonl") and not re.match(r'\s*{\s*"', text):
+        return cut_text(text, tokenizer, length)
+    records: list[dict[str, Any]] = []
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            records += [read_record(line)] if line.strip() else []
+            if records and records[-1].keys() != records[0].keys():
+                raise ValueError("its keys differ from those of the first line")
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"{path}, line {number}, is no JSON record: {error}") from None
+    return Dataset.from_list(records)
+
+
+class Trainer(SFTTrainer):  # type: ignore[misc]
+    def compute_loss(self, model: Any, inputs: Any, *_: Any, **options: Any) -> Any:
+        """TRL's own decodes the head, and takes over 1 GB for a large vocabulary."""
+        count = options.get("num_items_in_batch")
+        loss = swiglu.torch.loss(model, num_items_in_batch=count, **inputs)
+        if not loss.isfinite():
+            raise ValueError(f"the loss is {loss.item()}: lower --learning-rate")
+        return loss
+
+
+class Interruption(TrainerCallback):  # type: ignore[misc]
+    """Ctrl-C lets the step end, and leaves a checkpoint."""
+
+    happened = False
+
+    def on_train_begin(self, *_: Any, **__: Any) -> None:
+        signal.signal(signal.SIGINT, lambda *_: setattr(self, "happened", True))
+
+    def on_step_end(self, _: Any, __: Any, control: Any, **___: Any) -> None:
+        if self.happened:
+            control.should_save = control.should_training_stop = True
+
+
+def make_trainer(model: Any, tokenizer: Any, data: Dataset, options: argparse.Namespace) -> Any:
+    if len(data) < 2:
+        raise ValueError(f"{options.data} must give at least 2 sequences, but gives {len(data)}")
+    split = data.train_test_split(min(max(len(data) // 10, 1), MOST_HELD_OUT), shuffle=False)
+    wanted = FFN | ATTENTION if options.attention else FFN
+    names = {".".join(name.split(".")[-2:]) for name, _ in model.named_parameters()}
     lora = LoraConfig(
         task_type="CAUSAL_LM",
-        target_modules=FFN + ATTENTION if options.attention else FFN,
+        target_modules=sorted(each for each in wanted if f"{each}.weight" in names),
+        target_parameters=sorted(names & {"experts.gate_up_proj", "experts.down_proj"}) or None,
         r=options.rank,
-        lora_alpha=SCALE * options.rank,
+        lora_alpha=2 * options.rank,
     )
-    torch.manual_seed(0)
-    return get_peft_model(model, lora)
+    constants.HF_HUB_DISABLE_TELEMETRY = True  # TRL would report each run.
+    settings = SFTConfig(
+        str(options.output),
+        max_steps=options.steps,
+        max_length=options.length,
+        per_device_train_batch_size=options.batch,
+        per_device_eval_batch_size=options.batch,
+        learning_rate=options.learning_rate,
+        lr_scheduler_type="constant",
+        logging_steps=1,
+        save_steps=50,
+        save_total_limit=2,
+        use_cpu=True,
+        bf16=False,
+        activation_checkpointing=False,
+        pad_to_multiple_of=None,
+    )
+    return Trainer(
+        model, settings, None, split["train"], split["test"], tokenizer, peft_config=lora
+    )
 
 
-def loss_on(model: Any, sequence: torch.Tensor) -> torch.Tensor:
-    return model(input_ids=sequence[None], labels=sequence[None], use_cache=False).loss
+def save(model: Any, options: argparse.Namespace) -> None:
+    if Path(options.model).is_file():
+        base = options.output.absolute() / "base"  # PEFT and llama.cpp's converter want a folder.
+        model.config.save_pretrained(base)
+        model.active_peft_config.base_model_name_or_path = str(base)
+    model.save_pretrained(options.output, save_embedding_layers=False)
+    if Path(options.model).is_file():
+        swiglu.torch.save_gguf_adapter(model, options.output / "adapter.gguf")
 
 
-def held_out_loss(model: Any, sequences: torch.Tensor) -> float:
-    with torch.no_grad():
-        losses = [float(loss_on(model, each)) for each in tqdm(sequences, "Held out", leave=False)]
-    return sum(losses) / len(losses)
+def finetune(options: argparse.Namespace) -> None:
+    tokenizer = swiglu.torch.load_tokenizer(options.model)
+    data = read_data(options.data, tokenizer, options.length)
+    model = swiglu.torch.load(options.model, options.engine == "fast", options.type)
+    if options.engine == "peft":
+        swiglu.torch.unswap(model)
+    trainer = make_trainer(model, tokenizer, data, options)
+    if "input_ids" not in data.column_names:
+        kept = [*trainer.train_dataset["input_ids"], *trainer.eval_dataset["input_ids"]]
+        whole = sum(len(ids) < options.length for ids in kept)
+        print(f"{len(data) - whole} of {len(data)} records reach --length, and are cut there")
+    if not options.resume:
+        print(f"held-out loss before: {trainer.evaluate()['eval_loss']:.5f}", flush=True)
+    trainer.add_callback(Interruption())
+    trainer.train(resume_from_checkpoint=options.resume)
+    if trainer.state.global_step < options.steps:
+        raise KeyboardInterrupt
+    print(f"held-out loss after: {trainer.evaluate()['eval_loss']:.5f}")
+    save(trainer.model, options)
 
 
-def train(model: Any, sequences: torch.Tensor, options: argparse.Namespace) -> None:
-    parameters = [each for each in model.parameters() if each.requires_grad]
-    optimiser = torch.optim.AdamW(parameters, lr=options.learning_rate)
-    for step in tqdm(range(options.steps), "Training"):
-        if step % len(sequences) == 0:
-            sequences = sequences[torch.randperm(len(sequences))]
-        loss = loss_on(model, sequences[step % len(sequences)])
-        if not loss.isfinite():
-            raise ValueError(f"the loss is {loss.item()} at step {step + 1}: lower --learning-rate")
-        loss.backward()
-        optimiser.step()
-        optimiser.zero_grad()
-        tqdm.write(f"step {step + 1}: loss {loss.item():.5f}")
-
-
-def main() -> None:
-    options = parse_arguments()
-    keep_tensors_off_the_heap()
+def main(arguments: list[str]) -> None:
+    options = parse_arguments(arguments)
+    warnings.filterwarnings("ignore", "Could not find a config file")  # PEFT's, for a GGUF file
     try:
-        text = options.text.read_text(encoding="utf-8-sig")
-        model = add_adapters(load_model(options), options)
-        training, held_out = read_sequences(text, options)
-        options.output.mkdir(parents=True, exist_ok=True)
-        print(f"held-out loss before: {held_out_loss(model, held_out):.5f}", flush=True)
-        train(model, training, options)
-        if not math.isfinite(loss := held_out_loss(model, held_out)):
-            raise ValueError(f"the held-out loss is {loss} after training: lower --learning-rate")
-        model.save_pretrained(options.output, save_embedding_layers=False)
-        if is_gguf(options.model):  # llama.cpp's converter needs a config, and the file has none.
-            model.config.save_pretrained(options.output / "base")
-        print(f"held-out loss after: {loss:.5f}")
+        finetune(options)
+    except KeyboardInterrupt:
+        sys.exit(f"finetune.py: stopped. --resume goes on from any checkpoint in {options.output}")
     except UnicodeDecodeError as error:
-        sys.exit(f"finetune.py: {options.text} is not UTF-8: {error}")
-    except (OSError, ValueError) as error:
+        sys.exit(f"finetune.py: {options.data} is not UTF-8: {error}")
+    except (OSError, ValueError, RuntimeError, TemplateError) as error:
         sys.exit(f"finetune.py: {error}")
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -3,24 +3,30 @@
 import argparse
 import sys
 
-from loading import add_model_options, load_model, load_tokenizer
+import swiglu.torch
 from peft import PeftModel
 from transformers import TextStreamer
 
 
-def main() -> None:
+def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
-    parser.add_argument("prompt", help="a message, or text to continue if the model has no chat")
-    parser.add_argument("--adapter", help="a PEFT adapter's folder, such as finetune.py's")
-    parser.add_argument("--tokens", type=int, default=128, help="the most to generate")
-    add_model_options(parser)
-    options = parser.parse_args()
+    add = parser.add_argument
+    add("prompt", help="a message, or text to continue if the model has no chat")
+    add("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="GGUF file, name or folder")
+    add("--type", type=str.lower, help="quantise a Hugging Face model: q8_0, q4_0 or q4_k")
+    add("--engine", choices=["fast", "exact", "peft"], default="fast", help="see the README")
+    add("--adapter", help="a PEFT adapter's folder, such as finetune.py's")
+    add("--tokens", type=int, default=128, help="the most to generate")
+    options = parser.parse_args(arguments)
     if options.tokens < 1 or not options.prompt:
         parser.error("the prompt must not be empty, and --tokens must be at least 1")
     try:
-        model, tokenizer = load_model(options), load_tokenizer(options.model)
+        tokenizer = swiglu.torch.load_tokenizer(options.model)
+        model = swiglu.torch.load(options.model, options.engine == "fast", options.type)
+        if options.engine == "peft":
+            swiglu.torch.unswap(model)
         if options.adapter:
             model = PeftModel.from_pretrained(model, options.adapter, torch_device="cpu")
     except (OSError, ValueError, RuntimeError) as error:  # The last is another model's adapter.
@@ -36,4 +42,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])
