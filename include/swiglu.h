@@ -667,7 +667,8 @@ typedef struct swiglu_attention {
 } swiglu_attention;
 
 /* The size query reads only the heads and the widths of `attention`, so its answer serves any
- * cache. Both refuse the batch's `saved`, `monitor`, `accumulate`, `scale` and `adapters`. */
+ * cache. Both refuse the batch's `saved`, `monitor`, `accumulate`, `scale`, `adapters` and
+ * `mixed_precision`. */
 swiglu_status swiglu_attend_workspace_bytes(const swiglu_attention *attention,
                                             const swiglu_batch *batch, size_t *bytes);
 swiglu_status swiglu_attend(const swiglu_attention *attention, const swiglu_batch *batch);

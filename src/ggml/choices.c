@@ -29,15 +29,15 @@ static const struct loss {
     {.sets = PLAIN_X86, .type = SWIGLU_F16,     .weights = SMALL, .fewest = 16, .most = 31},
     /* These have no kernel on rows, and so few tokens cannot pay for packing them. */
     {.sets = ALL_SETS,  .type = SWIGLU_TQ2_0,   .weights = ANY,   .fewest = 1,  .most = 1},
-    {.sets = PLAIN_X86, .type = SWIGLU_TQ2_0,   .weights = SMALL, .fewest = 2,  .most = 2},
+    {.sets = PLAIN_X86, .type = SWIGLU_TQ2_0,   .weights = ANY,   .fewest = 2,  .most = 2},
     {.sets = PLAIN_X86, .type = SWIGLU_TQ1_0,   .weights = ANY,   .fewest = 1,  .most = 1},
     {.sets = WITH_DOTS, .type = SWIGLU_Q2_0,    .weights = ANY,   .fewest = 1,  .most = 1},
     {.sets = PLAIN_X86, .type = SWIGLU_Q2_0,    .weights = SMALL, .fewest = 1,  .most = 1},
     {.sets = PLAIN_X86, .type = SWIGLU_Q1_0,    .weights = SMALL, .fewest = 1,  .most = 1},
     {.sets = PLAIN_X86, .type = SWIGLU_IQ1_S,   .weights = ANY,   .fewest = 1,  .most = 1},
-    {.sets = PLAIN_X86, .type = SWIGLU_IQ1_M,   .weights = SMALL, .fewest = 1,  .most = 1},
+    {.sets = PLAIN_X86, .type = SWIGLU_IQ1_M,   .weights = ANY,   .fewest = 1,  .most = 1},
     {.sets = PLAIN_X86, .type = SWIGLU_IQ2_XXS, .weights = SMALL, .fewest = 1,  .most = 1},
-    {.sets = PLAIN_X86, .type = SWIGLU_IQ2_XS,  .weights = SMALL, .fewest = 1,  .most = 1},
+    {.sets = PLAIN_X86, .type = SWIGLU_IQ2_XS,  .weights = ANY,   .fewest = 1,  .most = 1},
     {.sets = PLAIN_X86, .type = SWIGLU_IQ2_S,   .weights = ANY,   .fewest = 1,  .most = 1},
     {.sets = PLAIN_X86, .type = SWIGLU_IQ3_XXS, .weights = SMALL, .fewest = 1,  .most = 1},
     {.sets = PLAIN_X86, .type = SWIGLU_IQ3_S,   .weights = SMALL, .fewest = 1,  .most = 1},
@@ -135,15 +135,20 @@ bool should_take(const tensor *product) {
     return !why_never_taken(product);
 }
 
-/* We must beat the repacked weight in every batch, even if we end up borrowing it. Only x86's plain
- * repacking has been measured against us. */
+/* Of ggml's kinds of repacking, x86's plain one has been measured against us. Its AMX buffer stores
+ * and scales the tiles' sums after every 32 columns, which our own tiles need not do. */
+static bool beats_repacking(const char *buffer_name) {
+    if (strcmp(buffer_name, "AMX") == 0) return strcmp(swiglu_isa(), "avx512-amx") == 0;
+    return strcmp(buffer_name, "CPU_REPACK") == 0 && instruction_set() != NEON;
+}
+
+/* We must beat the repacked weight in every batch, even if we end up borrowing it. */
 bool should_claim(const tensor *product) {
     const tensor *w = product->src[0];
     if (!has_our_type(w)) return false;
     if (settings.exact) return true;
     if (w->ne[1] < FEWEST_ROWS) return false;
     if (settings.pack == PACK_EVERYTHING) return true;
-    return instruction_set() != NEON &&
-           strcmp(ggml.backend_buffer_name(w->buffer), "CPU_REPACK") == 0 &&
-           !loses_with_one_token(product) && !has_loss(w, 1, SIZE_MAX, true);
+    return beats_repacking(ggml.backend_buffer_name(w->buffer)) && !loses_with_one_token(product) &&
+           !has_loss(w, 1, SIZE_MAX, true);
 }

@@ -21,9 +21,9 @@ static switch_value read_switch(const char *name) {
 
 /* The library passes over a name that it does not know, and cannot say so. */
 static void check_isa_name(void) {
-    static const char *const names[] = {"",         "portable",    "avx2",        "avx2-vnni",
-                                        "avx512",   "avx512-vnni", "avx512-bf16", "neon",
-                                        "neon-dot", "neon-i8mm"};
+    static const char *const names[] = {"",       "portable",    "avx2",        "avx2-vnni",
+                                        "avx512", "avx512-vnni", "avx512-bf16", "avx512-amx",
+                                        "neon",   "neon-dot",    "neon-i8mm"};
     const char *text = getenv("SWIGLU_ISA");
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         if (!text || strcasecmp(text, names[i]) == 0) return;

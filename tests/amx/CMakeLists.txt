@@ -32,3 +32,13 @@ run_on_emulated_amx(differential avx2 PROPERTY_CASES=40)
 run_on_emulated_amx(mixed_backward avx2)
 run_on_emulated_amx(experts_backward avx2 PROPERTY_CASES=12)
 run_on_emulated_amx(mixed_training avx2)
+
+# For tests/ggml/run.
+if(TARGET ggml-swiglu)
+  add_library(ggml-swiglu-amx MODULE module.c ../support/process.c $<TARGET_OBJECTS:ggml-swiglu>)
+  set_target_properties(ggml-swiglu-amx PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  set_target_properties(test_emulated_amx PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_link_libraries(ggml-swiglu-amx PRIVATE
+    test_emulated_amx swiglu_without_openmp test_support ${CMAKE_DL_LIBS})
+  target_link_options(ggml-swiglu-amx PRIVATE LINKER:-z,nodelete,--exclude-libs,ALL)
+endif()

@@ -157,7 +157,7 @@ int main(int argc, char **argv) {
     CHECK(keeps_its_weights("CPU_REPACK", GGML_TYPE_Q4_0, 32));
     CHECK(keeps_its_weights("CPU_REPACK", GGML_TYPE_Q4_0, 256) ==
           !always); /* one token would be ggml's */
-    CHECK(keeps_its_weights("AMX", GGML_TYPE_Q4_0, 512) == !always);
+    CHECK(keeps_its_weights("AMX", GGML_TYPE_Q4_0, 512) == !(always || getenv("EXPECT_AMX")));
     CHECK(keeps_its_weights("CPU_KLEIDIAI", GGML_TYPE_Q4_0, 512) == !always);
 
     ggml_backend_device_register(&gpu.device);

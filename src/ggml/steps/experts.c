@@ -106,6 +106,7 @@ static bool mix(const step *s, const routes *all, size_t first, size_t per_token
                                     .per_token = per_token,
                                     .chosen = all->chosen + first,
                                     .weights = all->shares + first};
+    batch.mixed_precision = mixes_precision(s);
     size_t bytes;
     return ok(swiglu_experts_workspace_bytes(&mixture, &batch, &bytes)) &&
            give_workspace(s->resources->workspaces, &batch, bytes) &&

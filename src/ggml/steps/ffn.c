@@ -106,6 +106,7 @@ bool make_layer(const step *s, size_t index, swiglu_layer **layer) {
 
 bool run_ffn(const step *s, const tensor *x) {
     swiglu_batch batch = flat_batch(s, x);
+    batch.mixed_precision = mixes_precision(s);
     swiglu_layer *layer = NULL;
     size_t bytes;
     const bool ran = make_layer(s, 0, &layer) &&

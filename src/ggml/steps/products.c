@@ -49,6 +49,7 @@ bool multiply_terms(const step *s, size_t index, swiglu_batch batch, scratch *wo
         y[all.count++] = t == s->terms ? batch.y : t->result->data;
     }
     batch.y = NULL;
+    batch.mixed_precision = mixes_precision(s);
     size_t bytes;
     const bool ran =
         all.count == s->term_count && ok(swiglu_linears_workspace_bytes(&all, &batch, &bytes)) &&

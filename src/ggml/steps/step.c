@@ -57,3 +57,9 @@ bool rounds_to(const term *t, int precision) {
     return !settings.exact && (!asked || asked >= precision) &&
            (precision == PRECISION_Q8 ? ggml.blck_size(type) > 1 : type == SWIGLU_BF16);
 }
+
+bool mixes_precision(const step *s) {
+    for (const term *t = s->terms; t < s->terms + s->term_count; t++)
+        if (!rounds_to(t, PRECISION_Q8) && !rounds_to(t, PRECISION_BF16)) return false;
+    return true;
+}

@@ -72,4 +72,8 @@ bool stage(const step *s, tensor *x);
 /* Whether a term's input is to be rounded to that precision: PRECISION_Q8 or PRECISION_BF16. */
 bool rounds_to(const term *t, int precision);
 
+/* Whether the library may choose how to round. It would take f32 and f16 weights to bf16, which
+ * ggml never does, so every term must be rounded anyway. */
+bool mixes_precision(const step *s);
+
 #endif
