@@ -143,6 +143,8 @@ static swiglu_status check_scoring(swiglu_attention *a, array_list *arrays) {
         return BAD_ARGUMENT(
             "attention.soft_cap is %g, but must be positive and finite, or 0 for none",
             (double)a->soft_cap);
+    /* So high a cap changes no weight, and dividing by it would flush small scores to zero. */
+    if (a->soft_cap > 0x1p100F) a->soft_cap = 0;
     return swiglu_check_array(arrays,
                               floats("attention.sinks", a->sinks, 1, a->heads, 0, OPTIONAL));
 }

@@ -59,12 +59,12 @@ static slab *slab_with_room(store *s, size_t bytes) {
     return added;
 }
 
-/* The layers are packed in shares: by one thread each, or all as one share by the whole crew. */
+/* The layers are packed in portions: by one thread each, or all as one by the whole crew. */
 typedef struct packing {
     matrices source;
     copy *made;
     size_t count, room; /* of the layers, and the most bytes that one takes */
-    size_t shares;
+    size_t portions;
     crew *crew;
     char *memory, *end; /* `end` follows the last layer */
     atomic_bool failed;
@@ -80,16 +80,16 @@ static swiglu_linear_desc describe_layer(const packing *job, size_t layer) {
 }
 
 /* Compressed layers take less than their room, and a gap smaller than a huge page would stay
- * resident. So each share's lie end to end. */
-static void pack_share(void *argument, size_t share) {
+ * resident. So each portion's lie end to end. */
+static void pack_portion(void *argument, size_t portion) {
     packing *job = argument;
-    const size_t first = job->count * share / job->shares;
+    const size_t first = job->count * portion / job->portions;
     char *next = job->memory + first * job->room;
-    for (size_t i = first; i < job->count * (share + 1) / job->shares; i++) {
+    for (size_t i = first; i < job->count * (portion + 1) / job->portions; i++) {
         swiglu_linear_desc desc = describe_layer(job, i);
         desc.memory = next;
         desc.memory_bytes = job->room;
-        if (job->shares == 1) {
+        if (job->portions == 1) {
             desc.threads = job->crew->threads;
             desc.parallel_for = run_round;
             desc.pool = job->crew;
@@ -102,7 +102,7 @@ static void pack_share(void *argument, size_t share) {
         }
         next += used;
     }
-    if (share + 1 == job->shares) job->end = next;
+    if (portion + 1 == job->portions) job->end = next;
 }
 
 static bool pack(packing *job, store *s) {
@@ -111,10 +111,10 @@ static bool pack(packing *job, store *s) {
     slab *space = slab_with_room(s, job->count * job->room);
     if (!space) return false;
     job->memory = (char *)space + space->used;
-    if (job->shares == 1)
-        pack_share(job, 0);
+    if (job->portions == 1)
+        pack_portion(job, 0);
     else
-        run_round(job->crew, job->shares, pack_share, job);
+        run_round(job->crew, job->portions, pack_portion, job);
     if (job->failed) return false;
     space->used += (size_t)(job->end - job->memory);
     return true;
@@ -127,7 +127,7 @@ copy *make_copy(const matrices *m, store *s, crew *c) {
     /* Threads that shared a small expert would all wait for the same new huge page. */
     packing job = {.source = {.weight = w, .is_halved = m->is_halved},
                    .count = w->ne[2] * w->ne[3] * halves_of(m),
-                   .shares = w->ne[2] >= threads ? threads : 1,
+                   .portions = w->ne[2] >= threads ? threads : 1,
                    .crew = c};
     job.made = malloc(sizeof(copy) + job.count * sizeof(swiglu_linear *));
     if (!job.made || !pack(&job, s)) {

@@ -56,10 +56,11 @@ static int run_with_steps(runner *r, graph *g) {
     memcpy(r->originals.memory, g->nodes, list_bytes);
     swap_in(r, g, first, end);
     r->resources.failed = false;
-    r->resources.first_spoilt = NULL;
+    r->resources.has_spoilt_step = false;
     const int status = r->compute(r->backend, g);
     memcpy(g->nodes, r->originals.memory, list_bytes);
-    if (r->resources.first_spoilt) name_bad_weights(r->resources.first_spoilt);
+    for (const step *s = first; r->resources.has_spoilt_step && s < end; s++)
+        if (s->is_spoilt) name_bad_weights(s, &r->searched_weights);
     return r->resources.failed ? STATUS_FAILED : status;
 }
 
@@ -79,6 +80,7 @@ void close_runner(runner *r) {
                  r->steps_run[EXPERTS_STEP], r->steps_run[HEADS_STEP], r->steps_run[ATTENTION_STEP],
                  (size_t)r->resources.crew.rounds);
     free_resources(&r->resources);
+    map_clear(&r->searched_weights, NULL);
     free(r->steps.memory);
     free(r->originals.memory);
     free(r);

@@ -13,6 +13,7 @@ typedef struct runner {
     resources resources;
     scratch steps, originals;
     report report;
+    map searched_weights; /* for NaN */
     size_t steps_run[STEP_KINDS], groups_run;
 } runner;
 

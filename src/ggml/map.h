@@ -1,5 +1,4 @@
-/* A hash table from numbers to pointers, for up to some thousand entries. Zeros are an empty one.
- */
+/* A hash table from numbers to pointers, for some thousand entries. Zeros are an empty one. */
 #ifndef SWIGLU_GGML_MAP_H
 #define SWIGLU_GGML_MAP_H
 

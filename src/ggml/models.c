@@ -26,8 +26,7 @@ static atomic_bool locked;
 static map buffers;
 static _Thread_local model *loading;
 
-/* A loader asks about another tensor than it later fills, so we know a weight by its description.
- */
+/* A loader asks about another tensor than it later fills, so we know a weight by its traits. */
 static uint64_t fingerprint(const tensor *weight) {
     const uint64_t prime = 0x100000001B3;
     uint64_t hash = weight->type;

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "lock.h"
-#include "map.h"
 #include "say.h"
 
 /* Such a value's exponent is all ones, so adding one to it carries into the sign's place. */
@@ -32,6 +31,12 @@ static void search_row(void *argument, size_t row) {
     if (has_bad_value((const float *)job->result->data + row * width, width)) job->has_found = true;
 }
 
+bool has_bad_input(const step *s, const tensor *x) {
+    for (size_t row = 0; s->term_count && row < rows_of(x); row++)
+        if (has_bad_value((const float *)row_at(x, x, row), x->ne[0])) return true;
+    return false;
+}
+
 /* Where every token meets every weight, the first token shows all. */
 bool has_bad_result(const step *s) {
     const bool is_shared = s->kind == FFN_STEP || s->kind == PRODUCTS_STEP;
@@ -44,6 +49,16 @@ bool has_bad_result(const step *s) {
     return job.has_found;
 }
 
+/* Each context of a model finds the same rows. */
+static bool is_first_mention(const void *row) {
+    static atomic_bool locked;
+    static map named;
+    lock(&locked);
+    const bool is_new = !map_get(&named, (uintptr_t)row) && map_put(&named, (uintptr_t)row, &named);
+    unlock(&locked);
+    return is_new;
+}
+
 static void search_weight(const tensor *w) {
     float *values = malloc(w->ne[0] * sizeof *values);
     for (size_t row = 0; values && row < rows_of(w); row++) {
@@ -51,23 +66,20 @@ static void search_weight(const tensor *w) {
         if (swiglu_decode(&view, 1, w->ne[0], values) != SWIGLU_OK ||
             !has_bad_value(values, w->ne[0]))
             continue;
-        say("swiglu: the weight \"%s\" has NaN or infinity in row %llu, which spoils the results",
-            ggml.get_name(root_of(w)), (unsigned long long)row);
+        if (is_first_mention(view.data))
+            say("swiglu: the weight \"%s\" has NaN or infinity in row %llu, which spoils the "
+                "results",
+                ggml.get_name(root_of(w)), (unsigned long long)row);
         break;
     }
     free(values);
 }
 
-void name_bad_weights(const step *s) {
-    static atomic_bool locked;
-    static map searched;
+void name_bad_weights(const step *s, map *searched) {
     for (size_t i = 0; i < s->term_count; i++) {
         const tensor *w = s->terms[i].matrices.weight;
-        if (!is_weight(w)) continue;
-        lock(&locked);
-        const bool is_new = !map_get(&searched, (uintptr_t)w->data) &&
-                            map_put(&searched, (uintptr_t)w->data, &searched);
-        unlock(&locked);
-        if (is_new) search_weight(w);
+        const uintptr_t key = (uintptr_t)w->data;
+        if (is_weight(w) && !map_get(searched, key) && map_put(searched, key, searched))
+            search_weight(w);
     }
 }

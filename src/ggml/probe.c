@@ -21,39 +21,39 @@ static context *open_arena(void) {
 
 static bool is_in_arena(const void *p) { return (uintptr_t)p - (uintptr_t)arena < sizeof arena; }
 
-/* ---- Which word does a function call? It is given an object whose words each report theirs. */
+/* ---- Which word does a function call? It is given an object whose words each note theirs. */
 
-static int reported = -1;
+static int last_called = -1;
 
-static void *report(int index) {
-    reported = index;
+static void *note_call(int index) {
+    last_called = index;
     return NULL;
 }
 
 /* clang-format off */
 #define EIGHT(X, i) X(i, 0) X(i, 1) X(i, 2) X(i, 3) X(i, 4) X(i, 5) X(i, 6) X(i, 7)
 #define EACH_WORD(X) EIGHT(X, 0) EIGHT(X, 1) EIGHT(X, 2) EIGHT(X, 3) EIGHT(X, 4) EIGHT(X, 5)
-#define REPORTER(i, j) static void *report_##i##j(void) { return report(8 * (i) + (j)); }
-#define ENTRY(i, j) (word)report_##i##j,
-EACH_WORD(REPORTER)
+#define TRACER(i, j) static void *tracer_##i##j(void) { return note_call(8 * (i) + (j)); }
+#define ENTRY(i, j) (word)tracer_##i##j,
+EACH_WORD(TRACER)
 /* clang-format on */
-static word reporters[MOST_WORDS] = {EACH_WORD(ENTRY)};
+static word tracers[MOST_WORDS] = {EACH_WORD(ENTRY)};
 
 /* Gives the word that was last called, or -1, and forgets it. */
-static int take_report(void) {
-    const int index = reported;
-    reported = -1;
+static int take_called(void) {
+    const int index = last_called;
+    last_called = -1;
     return index;
 }
 
 #define FIND_CALLED(name, call)                                                                    \
     do {                                                                                           \
         (void)(call);                                                                              \
-        if ((word_for.name = take_report()) < 0) return false;                                     \
+        if ((word_for.name = take_called()) < 0) return false;                                     \
     } while (0)
 
 static bool find_words(void) {
-    void *object = reporters;
+    void *object = tracers;
     FIND_CALLED(compute, ggml.backend_graph_compute_async(object, NULL));
     FIND_CALLED(free, ggml.backend_free(object));
     FIND_CALLED(start, ggml.backend_dev_init(object, NULL));
@@ -74,9 +74,9 @@ static bool buffers_match(tensor *t) {
     const bool holds = ggml.backend_tensor_alloc(b, t, arena + 64) == STATUS_SUCCESS &&
                        t->buffer == b && t->data == arena + 64;
     word *frees = (word *)b;
-    if (!*frees) *frees = reporters[0];
+    if (!*frees) *frees = tracers[0];
     ggml.backend_buffer_free(b);
-    return take_report() == 0 && holds;
+    return take_called() == 0 && holds;
 }
 
 static bool attention_matches(context *c) {

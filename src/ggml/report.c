@@ -28,21 +28,24 @@ static void count_weight(report *r, const tensor *product) {
 }
 
 /* A GPU or a callback cuts a model into many graphs. It is through when one ends in an output, or
- * when its weights come again. */
+ * when its weights come again. A batch without logits leaves the last weights idle. */
 void add_to_report(report *r, const graph *g) {
     if (r->is_printed) return;
-    bool has_new = false, has_old = false;
+    bool has_new = false, has_old = false, has_idle = false;
     for (int i = 0; i < g->n_nodes; i++) {
         const tensor *node = g->nodes[i];
         if (!is_product(node) || !is_weight(node->src[0])) continue;
         const uintptr_t key = (uintptr_t)node->src[0]->data;
-        if (map_get(&r->seen, key)) {
+        if (!has_work(node)) {
+            has_idle = true;
+        } else if (map_get(&r->seen, key)) {
             has_old = true;
         } else if (map_put(&r->seen, key, r)) {
             has_new = true;
             count_weight(r, node);
         }
     }
+    if (has_idle) return;
     if (has_new ? g->nodes[g->n_nodes - 1]->flags & FLAG_OUTPUT : has_old) finish_report(r);
 }
 

@@ -17,7 +17,7 @@ static inline bool is_product(const tensor *node) {
     return is(node, OP_MUL_MAT) || is(node, OP_MUL_MAT_ID);
 }
 
-static inline bool computes(const tensor *node) {
+static inline bool has_work(const tensor *node) {
     return operation_of(node) > OP_TRANSPOSE && (node->flags & compute_flag) == compute_flag &&
            node->ne[0] && rows_of(node);
 }

@@ -107,7 +107,7 @@ static swiglu_attention draw_attention(size_t tokens) {
     if (a.causal && random_flag()) a.window = 1 + random_below(150);
     if (a.rows && random_flag()) a.mask = draw_mask(tokens, a.rows);
     if (random_flag()) a.scale = 1 + random_float(0.5f);
-    if (!random_below(3)) a.soft_cap = random_flag() ? 2 : 50;
+    if (!random_below(3)) a.soft_cap = (const float[]){2, 50, 1e30f, 3e38f}[random_below(4)];
     if (!random_below(3)) a.sinks = random_floats(a.heads, 3);
     return a;
 }

@@ -160,15 +160,34 @@ static void check_hidden_values_are_there_to_read(void) {
 }
 
 /* `run` looks for the one line that names it. */
-static void give_a_weight_a_nan(void) {
+static void give_two_weights_a_nan(void) {
     enum { SIDE = 1024, F16_NAN = 0x7E00 };
     struct ggml_context *c = new_context();
     tensor *spoilt = ggml_set_name(ggml_new_tensor_2d(c, GGML_TYPE_Q8_0, SIDE, SIDE), "spoilt");
+    tensor *other = ggml_set_name(ggml_dup_tensor(c, spoilt), "other");
     tensor *y = ggml_mul_mat(c, ggml_dup_tensor(c, spoilt),
                              ggml_mul_mat(c, spoilt, ggml_new_tensor_1d(c, GGML_TYPE_F32, SIDE)));
+    y = ggml_add(c, y, ggml_mul_mat(c, other, ggml_new_tensor_1d(c, GGML_TYPE_F32, SIDE)));
     ggml_backend_buffer_t buffer = allocate_all(c);
     *(uint16_t *)((char *)spoilt->data + 100 * spoilt->nb[1]) = F16_NAN;
-    for (int i = 0; i < 2; i++) CHECK(run_once(graph_of(c, y)).products == 2);
+    *(uint16_t *)((char *)other->data + 7 * other->nb[1]) = F16_NAN;
+    for (int i = 0; i < 2; i++) CHECK(run_once(graph_of(c, y)).products == 3);
+    ggml_backend_buffer_free(buffer);
+    ggml_free(c);
+}
+
+/* As for a batch without logits. The line on stderr must wait for the batch that has them. */
+static void leave_a_weight_idle_at_first(void) {
+    struct ggml_context *c = new_context();
+    tensor *w = ggml_new_tensor_2d(c, GGML_TYPE_F32, 1000, 1300);
+    tensor *none = ggml_mul_mat(c, w, ggml_new_tensor_2d(c, GGML_TYPE_F32, 1000, 0));
+    tensor *some = ggml_mul_mat(c, w, ggml_new_tensor_2d(c, GGML_TYPE_F32, 1000, 1));
+    ggml_set_output(none);
+    ggml_backend_buffer_t buffer = allocate_all(c);
+    ggml_backend_t backend = start_cpu(2);
+    CHECK(ggml_backend_graph_compute(backend, graph_of(c, none)) == GGML_STATUS_SUCCESS);
+    CHECK(ggml_backend_graph_compute(backend, graph_of(c, some)) == GGML_STATUS_SUCCESS);
+    stop_cpu(backend);
     ggml_backend_buffer_free(buffer);
     ggml_free(c);
 }
@@ -243,6 +262,7 @@ int main(void) {
     check_heads(70, 2);
     check_hidden_values_are_there_to_read();
     check_experts_over_their_input();
-    give_a_weight_a_nan();
+    give_two_weights_a_nan();
+    leave_a_weight_idle_at_first();
     return 0;
 }

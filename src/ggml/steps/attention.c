@@ -4,7 +4,7 @@
 
 #include "kinds.h"
 
-enum { WIDEST_HEAD = 8192 };
+enum { WIDEST_HEAD = 8192, MOST_HEADS = 1 << 16 }; /* that the library takes */
 
 /* The library reads its other types too, but no faster than ggml. */
 static bool is_cache(const tensor *t, const tensor *queries) {
@@ -49,9 +49,10 @@ bool read_attention(reading *r, const tensor *node, step *s) {
     if (!is(node, OP_FLASH_ATTN_EXT)) return false;
     const tensor *q = node->src[QUERIES], *k = node->src[KEYS], *v = node->src[VALUES];
     return has_known_settings(node) && has_known_extras(node) && q->type == TYPE_F32 &&
-           q->nb[0] == sizeof(float) && is_cache(k, q) && is_cache(v, q) && k->ne[0] == q->ne[0] &&
-           k->ne[1] == v->ne[1] && k->ne[2] == v->ne[2] && node->ne[0] == v->ne[0] &&
-           node->ne[1] == q->ne[2] && node->ne[2] == q->ne[1] && !overlap(node, q);
+           q->nb[0] == sizeof(float) && q->ne[2] <= MOST_HEADS && is_cache(k, q) &&
+           is_cache(v, q) && k->ne[0] == q->ne[0] && k->ne[1] == v->ne[1] && k->ne[2] == v->ne[2] &&
+           node->ne[0] == v->ne[0] && node->ne[1] == q->ne[2] && node->ne[2] == q->ne[1] &&
+           !overlap(node, q);
 }
 
 static const void *part_for(const tensor *t, size_t index) {

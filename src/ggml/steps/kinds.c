@@ -7,7 +7,7 @@ enum { MOST_READERS = 3 };
 
 static const struct {
     step_reader *readers[MOST_READERS]; /* the largest form first */
-    step_runner *run;
+    step_function *run;
 } kinds[STEP_KINDS] = {
     [EXPERTS_STEP] = {.readers = {read_mixture, read_expert_ffns, read_expert_product},
                       .run = run_experts},
@@ -19,9 +19,10 @@ static const struct {
 
 bool find_step(const graph *g, int last, step *found) {
     const tensor *node = g->nodes[last];
-    if (!computes(node) || is(node, OP_OTHER)) return false;
+    if (!has_work(node) || is(node, OP_OTHER)) return false;
     found->last = last;
     found->result = node;
+    found->is_spoilt = false;
     atomic_init(&found->has_coordinator, false);
     atomic_init(&found->is_over, false);
     reading r;
@@ -48,8 +49,10 @@ static bool coordinate(step *s) {
     for (size_t i = 0; i < s->term_count; i++) find_copy(&s->terms[i].matrices, crew_of(s));
     tensor x = *input_of(s);
     if (needs_staging(s, &x) && !stage(s, &x)) return false;
+    const bool inherits_spoiling = s->resources->has_spoilt_step && has_bad_input(s, &x);
     if (!kinds[s->kind].run(s, &x)) return false;
-    if (!s->resources->first_spoilt && has_bad_result(s)) s->resources->first_spoilt = s;
+    s->is_spoilt = !inherits_spoiling && has_bad_result(s);
+    s->resources->has_spoilt_step |= s->is_spoilt;
     return true;
 }
 

@@ -15,7 +15,7 @@ static bool can_run_early(const graph *g, const step *early, const step *late) {
         return false;
     for (int i = early->first; i < late->first; i++) {
         const tensor *node = g->nodes[i];
-        if (!computes(node)) continue;
+        if (!has_work(node)) continue;
         if (node->view_src || overlap(node, late->result)) return false;
         for (int j = 0; j < MOST_SOURCES; j++)
             if (node->src[j] && overlap(node->src[j], late->result)) return false;

@@ -33,7 +33,7 @@ bool is_closed(const reading *r, const graph *g, step *s) {
     }
     for (s->first = s->last; unseen && s->first > 0;) {
         const tensor *node = g->nodes[--s->first];
-        if (!computes(node)) continue;
+        if (!has_work(node)) continue;
         if (!is_inner(r, node)) return false;
         unseen--;
     }
@@ -57,7 +57,7 @@ static bool is_table(const tensor *t, size_t width, size_t rows) {
 }
 
 /* Experts' scales are repeated for each token, and looked up by its choices. To the library, a
- * scale of 0 stands for 1. */
+ * scale of 0 stands for 1, so that one stays with ggml. */
 static const tensor *read_scale(reading *r, const tensor *node, const tensor *product) {
     const tensor *scale = node->src[1];
     const size_t count = product->src[0]->ne[2];

@@ -34,7 +34,7 @@ typedef struct scratch {
 /* What the steps of one CPU back end share. They run one after another. */
 typedef struct resources {
     atomic_bool failed;
-    const struct step *first_spoilt; /* by NaN or infinity, in this graph */
+    bool has_spoilt_step; /* in this graph */
     scratch input, routes, rows;
     scratch
         workspaces[SWIGLU_MAX_THREADS]; /* for each task. A call on the whole crew has the first */
@@ -51,6 +51,7 @@ typedef struct step {
     swiglu_config config; /* of an FFN, or of each expert */
     const tensor *shares; /* if the experts' results are weighted and summed */
     resources *resources;
+    bool is_spoilt; /* its result has NaN or infinity, which no earlier step gave it */
     atomic_bool has_coordinator, is_over;
 } step;
 
