@@ -3,6 +3,7 @@
 #include "support.h"
 
 #include <assert.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -122,6 +123,17 @@ static void multiply(void *arg) {
     run_on_threads(((struct multiplier *)arg)->threads, multiply_share, arg);
 }
 
+static struct ceilings highest;
+
+struct ceilings highest_ceilings(void) {
+    return highest;
+}
+
+void note_rates(double read_bytes, enum arithmetic kind, double operations) {
+    highest.read_bytes = fmax(highest.read_bytes, read_bytes);
+    highest.operations[kind] = fmax(highest.operations[kind], operations);
+}
+
 struct ceilings race_with_ceilings(const struct options *options, struct racer *racers,
                                    size_t count) {
     if (!machine.memory) set_up_reading(options);
@@ -140,8 +152,10 @@ struct ceilings race_with_ceilings(const struct options *options, struct racer *
     qsort(all, READERS, sizeof *all, fastest_first);
     struct ceilings limits = {.read_bytes = (double)slice_bytes() / all[0].seconds,
                               .unsteadiness = peaks[IN_F32].spread};
-    for (size_t i = 0; i < ARITHMETICS; i++)
+    for (enum arithmetic i = 0; i < ARITHMETICS; i++) {
         limits.operations[i] = multipliers[i].operations / peaks[i].seconds;
+        note_rates(limits.read_bytes, i, limits.operations[i]);
+    }
     return limits;
 }
 

@@ -14,6 +14,11 @@ struct ceilings {
 struct ceilings race_with_ceilings(const struct options *options, struct racer *racers,
                                    size_t count);
 
+/* The most that any probe has reached so far, or any row that was noted. A busy machine's limits
+ * move from one cell to the next. */
+struct ceilings highest_ceilings(void);
+void note_rates(double read_bytes, enum arithmetic kind, double operations);
+
 /* The f32 peak from one short run, for callers that do their own interleaving. */
 double sample_f32_peak(int threads);
 

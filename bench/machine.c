@@ -12,6 +12,8 @@
 
 enum { NAME_BYTES = 256 };
 
+static json_object *machine;
+
 /* Arm's /proc/cpuinfo has no model name, so there the architecture stands in. */
 static void find_cpu_name(char name[NAME_BYTES]) {
     struct utsname system = {0};
@@ -25,7 +27,7 @@ static void find_cpu_name(char name[NAME_BYTES]) {
     fclose(file);
 }
 
-static void report_peers(json_object *machine) {
+static void report_peers(void) {
     json_object *peers = put_object(machine, "peers");
     for (const struct contender_family *const *family = contender_families(); *family; family++) {
         if (!(*family)->describe) continue;
@@ -35,28 +37,20 @@ static void report_peers(json_object *machine) {
     }
 }
 
-static void report_ceilings(const struct options *options, json_object *machine) {
+static void warn_if_busy(const struct options *options) {
     report_progress("measuring the machine's limits");
     struct options briefly = *options;
     briefly.seconds = fmin(options->seconds, 0.05);
-    struct ceilings limits = race_with_ceilings(&briefly, NULL, 0);
-    put_number(machine, "read_gb_per_second", limits.read_bytes / 1e9);
-    put_number(machine, "f32_peak_gflops", limits.operations[IN_F32] / 1e9);
-    put_number(machine, "bf16_peak_gflops", limits.operations[IN_BF16] / 1e9);
-    put_number(machine, "int8_peak_gops", limits.operations[IN_INT8] / 1e9);
-    report_line(
-        "Limits:  reading memory %.1f GB/s, f32 FMA %.0f GFLOP/s, bf16 %.0f, int8 %.0f GOP/s",
-        limits.read_bytes / 1e9, limits.operations[IN_F32] / 1e9, limits.operations[IN_BF16] / 1e9,
-        limits.operations[IN_INT8] / 1e9);
-    if (limits.unsteadiness > 0.25)
+    const double unsteadiness = race_with_ceilings(&briefly, NULL, 0).unsteadiness;
+    if (unsteadiness > 0.25)
         report_warning("the same loop's time varies by %.0f%%: is something else running?",
-                       100 * limits.unsteadiness);
+                       100 * unsteadiness);
 }
 
 void report_machine(const struct options *options) {
     char cpu[NAME_BYTES];
     find_cpu_name(cpu);
-    json_object *machine = new_object();
+    machine = new_object();
     put_text(machine, "cpu", cpu);
     put_text(machine, "isa", swiglu_isa());
     put_number(machine, "threads", options->threads);
@@ -67,7 +61,20 @@ void report_machine(const struct options *options) {
                 options->threads == 1 ? "" : "s");
     blas_use_threads(options->threads);
     report_blas(machine);
-    report_peers(machine);
-    report_ceilings(options, machine);
+    report_peers();
+    warn_if_busy(options);
     report_object("machine", machine);
+}
+
+void report_limits(void) {
+    if (!machine) return;
+    const struct ceilings limits = highest_ceilings();
+    put_number(machine, "read_gb_per_second", limits.read_bytes / 1e9);
+    put_number(machine, "f32_peak_gflops", limits.operations[IN_F32] / 1e9);
+    put_number(machine, "bf16_peak_gflops", limits.operations[IN_BF16] / 1e9);
+    put_number(machine, "int8_peak_gops", limits.operations[IN_INT8] / 1e9);
+    report_line(
+        "\nLimits:  reading memory %.1f GB/s, f32 FMA %.0f GFLOP/s, bf16 %.0f, int8 %.0f GOP/s",
+        limits.read_bytes / 1e9, limits.operations[IN_F32] / 1e9, limits.operations[IN_BF16] / 1e9,
+        limits.operations[IN_INT8] / 1e9);
 }

@@ -4,8 +4,11 @@
 
 #include "options.h"
 
-/* Reports the CPU, the BLAS, the peers and the limits, and warns of what would spoil the figures.
+/* Reports the CPU, the BLAS and the peers, and warns of what would spoil the figures.
  * Call it once, before any timing. */
 void report_machine(const struct options *options);
+
+/* After all the timing: the highest rates that the run has seen. */
+void report_limits(void);
 
 #endif

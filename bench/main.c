@@ -68,6 +68,7 @@ int main(int argc, char **argv) {
     report_begin(options.json);
     bool succeeded = options.model.path ? model_mode(&options) : run_suites(&options);
     report_answers();
+    report_limits();
     report_end();
     return succeeded ? 0 : 1;
 }

@@ -30,6 +30,7 @@ void add_rates(json_object *row, const struct racer *timed, size_t tokens, struc
     double bytes = work.bytes / timed->seconds, operations = work.operations / timed->seconds;
     double of_bandwidth = bytes / ceilings.read_bytes;
     double of_peak = operations / ceilings.operations[work.arithmetic];
+    note_rates(bytes, work.arithmetic, operations);
     put_number(row, "tokens_per_second", (double)tokens / timed->seconds);
     put_number(row, "gflops", operations / 1e9);
     put_number(row, "gb_per_second", bytes / 1e9);
