@@ -35,8 +35,8 @@
 extern "C" {
 #endif
 
-#define SWIGLU_VERSION "0.2.0"
-#define SWIGLU_VERSION_NUMBER 2000 /* major * 1000000 + minor * 1000 + patch, for #if */
+#define SWIGLU_VERSION "0.3.0"
+#define SWIGLU_VERSION_NUMBER 3000 /* major * 1000000 + minor * 1000 + patch, for #if */
 
 /* The SWIGLU_VERSION of the library that was linked. */
 const char *swiglu_version(void);
