@@ -270,11 +270,13 @@ typedef struct swiglu_batch {
     /* For levels 2 and 3, forward and backward; calibration, RMSNorm and attention refuse it. Each
      * matrix's product may round both of its sides to bf16, or a quantised matrix's input to 8
      * bits, whichever is fastest for this CPU, type and batch. Where neither gains, nothing
-     * changes. Bits then depend on the CPU and the batch, but never on the threads. Sums stay in
-     * f32, and beside their rounding each term w x is off by at most |w x| / 128 or, with 8 bits,
-     * by |w| / 254 times the largest magnitude among x's 32 inputs. In bf16, a magnitude
-     * above 3.39e38 may become infinite. At level 2, weights and gradients stay in f32, and
-     * SWIGLU_GEMM_BLAS never rounds. */
+     * changes. Bits then depend on the CPU and the batch, but on our kernels never on the threads.
+     *
+     * Sums stay in f32, and beside their rounding each term w x is off by at most |w x| / 128 or,
+     * with 8 bits, by |w| / 254 times the largest magnitude among x's 32 inputs. Backward in 8 bits
+     * rounds the weights too: each value of either side is off by at most 1 / 108 of the largest
+     * among its 32. In bf16, a magnitude above 3.39e38 may become infinite. At level 2, weights and
+     * gradients stay in f32, and OpenBLAS never rounds: see swiglu_gemm. */
     bool mixed_precision;
 } swiglu_batch;
 

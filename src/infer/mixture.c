@@ -45,8 +45,10 @@ static swiglu_status check_slot(const swiglu_experts *experts, size_t slot, slot
                             "stands for none",
                             slot / experts->per_token, expert, experts->count);
     if (slot_counts(experts, slot, filter) && !experts->layers[expert])
-        return BAD_ARGUMENT("token %zu chooses expert %ld, but experts.layers[%ld] is null",
-                            slot / experts->per_token, expert, expert);
+        return BAD_ARGUMENT(
+            "token %zu chooses expert %ld, but experts.layers[%ld] is null%s",
+            slot / experts->per_token, expert, expert,
+            slot_adds(experts, slot) ? "" : "; even at a weight of 0, grads.weights needs it");
     return SWIGLU_OK;
 }
 

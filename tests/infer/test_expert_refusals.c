@@ -89,7 +89,8 @@ TEST(bad_gradients) {
     REFUSED(p.has_adapters = false, ARGUMENT, "grads.up experts.adapters null");
     REFUSED(p.grads.down = valid.up, ARGUMENT, "expert 0: grads.down.a adapters.down");
     REFUSED(p.layers[9] = NULL, ARGUMENT, "expert 9 experts.layers[9] null");
-    REFUSED((p.layers[5] = NULL, p.up[5].a = NULL), ARGUMENT, "token 1 experts.layers[5] null");
+    REFUSED((p.layers[5] = NULL, p.up[5].a = NULL), ARGUMENT,
+            "token 1 experts.layers[5] null grads.weights");
     REFUSED(p.up[9].a = p.grads.dx, OVERLAP, "expert 9: grads.up.a dx");
     REFUSED(p.up[9].a = WRITABLE(p.gate_matrix), OVERLAP, "expert 9: grads.up.a gate");
     REFUSED(p.up[9].a = p.up[3].a, OVERLAP, "expert 9: grads.up.a 3");
