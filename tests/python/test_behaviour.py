@@ -196,3 +196,45 @@ def test_saving_leaves_the_blocks_in_use(files, tmp_path):
     model.save_pretrained(tmp_path)
     stores = [each.store for each in model.parameters() if hasattr(each, "store")]
     assert stores and all(each.runs and each.lent() is None for each in stores)
+
+
+@pytest.mark.parametrize("family", FAMILIES[:2])
+def test_a_replaced_activation_is_used(family, pair):
+    model, reference = pair(family)
+    for module in *model.modules(), *reference.modules():
+        if hasattr(module, "act_fn"):
+            module.act_fn = torch.nn.ReLU()
+    assert logit_error(model, reference) < F32
+
+
+def test_a_global_hook_and_a_patched_forward_are_not_passed_over(pair):
+    def double(module, _, y):
+        return 2 * y if type(module) is torch.nn.Linear else y
+
+    model, reference = pair("qwen2")
+    with torch.nn.modules.module.register_module_forward_hook(double):
+        assert logit_error(model, reference) < F32
+    for down in (each.model.layers[0].mlp.down_proj for each in (model, reference)):
+        down.forward = lambda x, forward=down.forward: 2 * forward(x)
+    assert logit_error(model, reference) < F32
+
+
+def test_weights_of_zero_do_not_prove_an_mlps_form():
+    model, reference = (tiny_model("qwen2").model.layers[0].mlp for _ in range(2))
+
+    class Doubled(type(model)):
+        def forward(self, x):
+            return 2 * super().forward(x)
+
+    model.__class__ = reference.__class__ = Doubled
+    model.down_proj.weight.zero_()
+    swap(model).load_state_dict(reference.state_dict())
+    x = torch.randn(3, 64)
+    assert error(model(x), reference(x)) < F32
+
+
+def test_an_adapter_on_a_parameter_trains_and_merges(pair):
+    settings = {"target_modules": [], "target_parameters": ["q_proj.weight"]}
+    model, reference = (adapted(each, **settings) for each in pair("qwen2"))
+    assert gradient_error(model, reference) < F32
+    assert logit_error(model.merge_and_unload(), reference) < F32

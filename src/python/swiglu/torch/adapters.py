@@ -1,5 +1,6 @@
 """Takes PEFT's LoRA modules apart, where the library can run them inside a layer."""
 
+from functools import partial
 from typing import Any
 
 from peft.tuners import lora
@@ -9,10 +10,20 @@ from torch import nn
 from .layers import Adapter, Adapters
 
 
+def is_ours(function: Any) -> bool:
+    return isinstance(function, partial) and function.func.__module__ == f"{__package__}.forwards"
+
+
+def is_patched(module: Any) -> bool:
+    return "forward" in vars(module) and not is_ours(module.forward)
+
+
 def is_watched(module: Any) -> bool:
-    """Whether a hook would miss it if the module were passed over."""
+    """Whether a hook or a patch would miss it if the module were passed over."""
     hooks = "_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks"
-    return any(getattr(module, each) for each in hooks)
+    return is_patched(module) or any(
+        getattr(module, each) or getattr(nn.modules.module, f"_global{each}") for each in hooks
+    )
 
 
 def plain_adapter(wrapper: Any, name: str) -> Adapter | None:

@@ -25,6 +25,7 @@ FUSED: Projections = {"gate_up_proj": ("gate", "up"), "down_proj": ("down",)}
 class Recipe(NamedTuple):
     fast: bool
     function: str = ""
+    activation: Any = None  # the module that was found to be `function`
 
 
 def is_floats(tensor: Any, kinds: tuple[type, ...] = (Tensor, nn.Parameter)) -> bool:
@@ -58,7 +59,7 @@ def run_fused(mlp: Any, recipe: Recipe, x: Tensor) -> Tensor | None:
     biases: dict[str, Tensor] = {}
     adapters: Adapters = {}
     weights: list[Tensor] = []
-    if any(map(is_watched, mlp.children())):
+    if recipe.activation not in mlp.children() or any(map(is_watched, mlp.children())):
         return None
     for name, roles in projections_of(mlp).items():
         linear, own = unwrap(getattr(mlp, name))
@@ -92,11 +93,13 @@ def run_mlp(mlp: Any, recipe: Recipe, *args: Any, **kwargs: Any) -> Tensor:
 
 def run_mixture(module: Any, recipe: Recipe, x: Tensor, chosen: Tensor, shares: Tensor) -> Any:
     experts, own = unwrap(module)
-    if experts is None or hasattr(experts, "base_layer") or is_watched(experts.act_fn):
+    if experts is None or hasattr(experts, "base_layer"):
         return None
     weights = {name: getattr(experts, name) for name in FUSED}
     if not (
-        all(map(is_frozen, weights.values()))
+        experts.act_fn is recipe.activation
+        and not is_watched(experts.act_fn)
+        and all(map(is_frozen, weights.values()))
         and all(name in weights and adapts(own[name], weights[name]) for name in own)
         and fits(x, experts.gate_up_proj)
         and is_floats(shares)

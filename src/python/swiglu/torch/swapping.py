@@ -9,6 +9,7 @@ from torch import nn
 from transformers.integrations.moe import _default_apply_gate
 
 from . import forwards
+from .adapters import is_ours, is_patched
 from .forwards import Recipe
 from .matrix import FLOATS
 from .weight import Weight
@@ -33,10 +34,6 @@ def is_experts(module: Any) -> bool:
     return hasattr(type(module), "_apply_gate")
 
 
-def is_ours(function: Any) -> bool:
-    return isinstance(function, partial) and function.func.__module__ == forwards.__name__
-
-
 def function_of(activation: Any) -> str:
     """Judges an activation by its values. Gives "" if the library lacks it."""
     if not isinstance(activation, nn.Module) or list(activation.parameters()):
@@ -58,31 +55,30 @@ def experts_function(name: str, experts: Any) -> str:
     return function
 
 
-def mlp_function(mlp: Any) -> str:
-    """Gives "" unless the module equals one layer. Its linear layers must be swapped and exact."""
+def mlp_recipe(mlp: Any) -> Recipe | None:
+    """None unless the module equals one layer. Its linear layers must be swapped and exact."""
     children, projections = dict(mlp.named_children()), forwards.projections_of(mlp)
     others = [child for name, child in children.items() if name not in projections]
     if not (len(others) == 1 and len(children) == len(projections) + 1) or mlp._parameters:
-        return ""
-    function = function_of(others[0])
+        return None
+    recipe = Recipe(False, function_of(others[0]), others[0])
     width = getattr(children[next(iter(projections))], "in_features", 0)
-    if not (function and width and len(inspect.signature(mlp.forward).parameters) == 1):
-        return ""
+    if not (recipe.function and width and len(inspect.signature(mlp.forward).parameters) == 1):
+        return None
     was_training, mlp.training = mlp.training, True  # to meet a dropout in its code
     with torch.random.fork_rng([]):
         x = torch.randn(2, width, dtype=torch.float32, generator=torch.Generator().manual_seed(0))
         x[1] *= 100  # Only large values reach a clamp.
-        expected, actual = mlp.forward(x), forwards.run_fused(mlp, Recipe(False, function), x)
+        expected, actual = mlp.forward(x), forwards.run_fused(mlp, recipe, x)
     mlp.training = was_training
     if actual is None or getattr(expected, "shape", None) != actual.shape:
-        return ""
-    return (
-        function if ((actual - expected).norm(dim=1) <= 1e-4 * expected.norm(dim=1)).all() else ""
-    )
+        return None
+    # An output of zero proves nothing, and fails this.
+    return recipe if ((actual - expected).norm(dim=1) < 1e-4 * expected.norm(dim=1)).all() else None
 
 
 def check_module(name: str, module: Any) -> None:
-    if "forward" in vars(module) and not is_ours(module.forward):
+    if is_patched(module):
         raise ValueError(f"swiglu cannot swap {name}, whose forward has been replaced already")
     for key, weight in module.named_parameters(name, recurse=False):
         if not (weight.is_cpu and weight.dtype in FLOATS):
@@ -118,12 +114,12 @@ def swap(model: Any, fast: bool = False) -> Any:
     for linear in linears.values():
         linear.forward = partial(forwards.run_linear, linear, Recipe(False))
     for module in modules.values():
-        if "forward" not in vars(module) and (function := mlp_function(module)):
-            module.forward = partial(forwards.run_mlp, module, Recipe(fast, function))
+        if "forward" not in vars(module) and (recipe := mlp_recipe(module)):
+            module.forward = partial(forwards.run_mlp, module, recipe._replace(fast=fast))
     for linear in linears.values():
         linear.forward = partial(forwards.run_linear, linear, Recipe(fast))
     for name, experts in mixtures.items():
-        recipe = Recipe(fast, functions[name])
+        recipe = Recipe(fast, functions[name], experts.act_fn)
         experts.forward = partial(forwards.run_experts, experts, recipe)
         block, _, attribute = name.replace(".base_layer", "").rpartition(".")
         if attribute:

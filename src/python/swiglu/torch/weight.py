@@ -101,6 +101,8 @@ class Weight(Tensor):  # type: ignore[misc]
             return CPU
         first: Any = args[0] if args else None
         kwargs = kwargs or {}
+        if operation is aten.set_.source_Tensor and args[1] is first:  # as a parametrization does
+            return first
         if torch.Tag.inplace_view in operation.tags and isinstance(first, cls):
             raise ValueError(f"a swiglu weight cannot take {operation} in place: clone it first")
         if operation is aten.view.dtype:
