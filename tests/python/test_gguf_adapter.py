@@ -47,6 +47,7 @@ def test_llama_cpps_logits_are_pefts(family, programs, tmp_path):
     "settings, cause",
     [
         ({"use_dora": True}, "use_dora"),
+        ({"layer_replication": [(1, 2), (0, 1)]}, "layer_replication"),
         ({"modules_to_save": ["norm"]}, "modules_to_save"),
         ({"init_lora_weights": "pissa"}, "changes the base model"),
         ({"target_modules": ["lm_head"]}, "tied lm_head"),
@@ -57,3 +58,13 @@ def test_what_llama_cpp_would_lose_is_refused(settings, cause, tmp_path):
     with pytest.raises(ValueError, match=cause):
         save_gguf_adapter(adapted(tiny_model("llama"), **settings), tmp_path / "adapter.gguf")
     assert not any(tmp_path.iterdir())
+
+
+def test_a_merged_adapter_does_not_replace_a_good_file(tmp_path):
+    model, path = adapted(tiny_model("llama")), tmp_path / "adapter.gguf"
+    save_gguf_adapter(model, path)
+    contents = path.read_bytes()
+    for each in model.merge_and_unload(), model:
+        with pytest.raises(ValueError, match="PEFT model|merged"):
+            save_gguf_adapter(each, path)
+    assert path.read_bytes() == contents

@@ -40,3 +40,11 @@ def test_a_large_vocabulary_takes_under_600_mb():
     model = adapted(swap(tiny_model("qwen2", vocab_size=152000, num_hidden_layers=1)))
     ids = torch.arange(1024)[None]
     assert peak_growth_mb(lambda: loss(model, input_ids=ids, labels=ids).backward()) < 600
+
+
+@pytest.mark.parametrize(
+    "inputs", [{"shift_labels": IDS}, {"ignore_index": 0}, {"labels": IDS[:, 1:]}]
+)
+def test_labels_that_would_be_misread_are_refused(inputs):
+    with pytest.raises(ValueError, match=next(iter(inputs))):
+        loss(tiny_model("llama"), **{"input_ids": IDS, "labels": IDS} | inputs)

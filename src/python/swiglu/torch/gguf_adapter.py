@@ -5,6 +5,7 @@ from typing import Any
 
 import gguf
 import torch
+from peft import PeftModel
 from peft.tuners import lora
 from peft.tuners.lora.layer import ParamWrapper
 
@@ -12,15 +13,19 @@ from .adapters import by_role
 from .gguf_names import ARCHITECTURES, gguf_name, row_order, unfused_names
 from .layers import Adapter, Adapters
 
+EXTRAS = "modules_to_save", "trainable_token_indices", "use_dora", "lora_bias", "layer_replication"
+
 
 def adapters_of(model: Any) -> Adapters:
     """By the names of llama.cpp's tensors."""
     adapters: Adapters = {}
+    if not isinstance(model, PeftModel) or len(model.active_adapters) != 1:
+        raise ValueError("swiglu writes the adapter of a PEFT model, which must have one active")
     (name,) = model.active_adapters
     config = model.peft_config[name]
     if config.peft_type != "LORA":
         raise ValueError(f"llama.cpp takes LoRA, and not {config.peft_type}")
-    for extra in "modules_to_save", "trainable_token_indices", "use_dora", "lora_bias":
+    for extra in EXTRAS:
         if getattr(config, extra):
             raise ValueError(f"llama.cpp takes no adapter with {extra}")
     if config.bias != "none" or config.init_lora_weights not in (True, False, "gaussian"):
@@ -40,6 +45,8 @@ def adapters_of(model: Any) -> Adapters:
             adapters[gguf_name(f"{path}.weight")] = Adapter(a, b, module.scaling[name])
         else:
             raise ValueError(f"swiglu cannot write the adapter of {path} for llama.cpp")
+    if not adapters:
+        raise ValueError("the model has no adapter left: write it before it is merged or unloaded")
     return adapters
 
 

@@ -40,6 +40,11 @@ def run_body(model: Any, inputs: dict[str, Any]) -> tuple[Tensor, Any]:
 
 def loss(model: Any, labels: Tensor, num_items_in_batch: Any = None, **inputs: Any) -> Tensor:
     """Equals `model(labels=labels, **inputs).loss`, but takes a few tokens at a time."""
+    for key in "shift_labels", "ignore_index":
+        if inputs.get(key) is not None:
+            raise ValueError(f"swiglu's loss takes no {key}: use the model's own")
+    if (ids := inputs.get("input_ids")) is not None and ids.shape != labels.shape:
+        raise ValueError(f"labels must have the shape of input_ids, {tuple(ids.shape)}")
     hidden, outputs = run_body(model, inputs)
     labels = nn.functional.pad(labels, (hidden.shape[1] - labels.shape[1], 0), value=IGNORED)
     counts = labels[:, 1:] != IGNORED
