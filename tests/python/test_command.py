@@ -169,3 +169,15 @@ def test_a_verdict_needs_a_gain_that_every_round_shows(prompts, generations, exp
         return [Run({"pp8": p, "tg2 @ d16": g}, {}, {}, []) for p, g in zip(*speeds, strict=True)]
 
     assert verdict(runs(prompts, generations), runs((100, 100), (10, 10))).startswith(expected)
+
+
+def test_the_status_passes_though_the_temporary_folder_was_cleaned():
+    result = run("run", "sh", "-c", 'rm -- "$SWIGLU_GGML_STATUS"; exit 3')
+    assert (result.returncode, result.stderr) == (3, "")
+
+
+def test_check_refuses_flags_that_repeat_a_test(programs, model):
+    flags = "--prompts", 2, "--generate", 0, "--depth", 0, "--rounds", 1, "--threads", 1
+    flags += "--llama-bench", programs / "llama-bench", "--flags=-b 32,64"
+    result = run("check", model, *flags)
+    assert result.returncode == 1 and "one value" in result.stderr

@@ -32,7 +32,12 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def command_for(options: argparse.Namespace, model: Path) -> list[str]:
     command = [options.llama_bench, "-m", str(model), "-o", "jsonl", "-r", "1"]
-    command += ["-p", ",".join(map(str, [1, *options.prompts])), "-n", str(options.generate)]
+    command += [
+        "-p",
+        ",".join(map(str, dict.fromkeys([1, *options.prompts]))),
+        "-n",
+        str(options.generate),
+    ]
     command += ["-d", f"0,{options.depth}"] if options.depth else []
     command += ["-t", str(options.threads)] if options.threads is not None else []
     return command + shlex.split(options.flags)

@@ -62,6 +62,9 @@ def run(command: list[str], side: str) -> Run:
             machine = {"cpu": row["cpu_info"].strip(), "threads": row["n_threads"]}
             if row["n_prompt"] != 1:
                 test = name_of(row)
+                if test in speeds:
+                    child.kill()
+                    raise ValueError(f"{test} ran twice: give each of --flags one value")
                 speeds[test] = row["avg_ts"]
                 print(f"  {title_of(test)}: {speeds[test]:.1f} tokens/s", file=sys.stderr)
         _, status, usage = os.wait4(child.pid, 0)

@@ -69,7 +69,8 @@ def main(options: argparse.Namespace) -> None:
         except OSError as error:
             print(f"swiglu: cannot run {command[0]}: {error.strerror}", file=sys.stderr)
             sys.exit(NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_RUNNABLE)
-        if reason := preload.why_inactive():
+        # A service can outlast its file, since old ones are cleaned from /tmp.
+        if preload.status.exists() and (reason := preload.why_inactive()):
             print(f"swiglu: never active in {command[0]}: {reason}", file=sys.stderr, flush=True)
     if status < 0:
         die_of(-status)
