@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy
 import swiglu.torch
-from datasets import Dataset
+from datasets import Dataset, Features, Json, List, Value
 from huggingface_hub import constants
 from jinja2 import TemplateError
 from peft import LoraConfig
@@ -25,6 +25,7 @@ from trl import SFTConfig, SFTTrainer
 FFN = {"gate_proj", "up_proj", "gate_up_proj", "down_proj"}
 ATTENTION = {"q_proj", "k_proj", "v_proj", "qkv_proj", "o_proj"}
 FORMS = ["messages"], ["prompt", "completion"], ["text"]  # of a JSON line, as TRL names them
+KINDS = "text must be a string, messages a list, and a prompt of the same kind as its completion"
 MOST_HELD_OUT = 32
 
 
@@ -49,7 +50,8 @@ def parse_arguments(arguments: list[str]) -> argparse.Namespace:
     for name, floor in ("steps", 0), ("batch", 0), ("length", 1), ("rank", 0), ("learning_rate", 0):
         if not floor < getattr(options, name) < math.inf:
             parser.error(f"--{name.replace('_', '-')} must be finite, and more than {floor}")
-    done = [int(each.name.split("-")[1]) for each in options.output.glob("checkpoint-[0-9]*")]
+    names = (each.name.removeprefix("checkpoint-") for each in options.output.glob("checkpoint-*"))
+    done = [int(name) for name in names if name.isdecimal()]
     if options.resume and not 0 < max(done, default=0) < options.steps:
         parser.error(f"--resume needs {options.output}'s last checkpoint to be short of --steps")
     if options.output.is_file() or (any(options.output.glob("*")) and not options.resume):
@@ -68,32 +70,46 @@ def cut_text(text: str, tokenizer: Any, length: int) -> Dataset:
     return Dataset.from_dict({"input_ids": numpy.insert(rows, [0] * len(start), start, axis=1)})
 
 
+def is_message(turn: Any) -> bool:
+    """A template would print content of another kind as Python does."""
+    if not (isinstance(turn, dict) and "role" in turn):
+        return False
+    content = turn.get("content")
+    return isinstance(content, str) or (content is None and "tool_calls" in turn)
+
+
 def read_record(line: str) -> dict[str, Any]:
     record = json.loads(line)
     for form in FORMS:
         if isinstance(record, dict) and all(record.get(key) for key in form):
-            turns = [
-                turn for key in form if not isinstance(record[key], str) for turn in record[key]
-            ]
-            if not all("role" in turn and {"content", "tool_calls"} & set(turn) for turn in turns):
-                raise ValueError('a message needs a "role" and a "content"')
+            kind = {"messages": list, "text": str}.get(form[0], type(record[form[0]]))
+            if kind not in (str, list) or not all(isinstance(record[key], kind) for key in form):
+                raise ValueError(KINDS)
+            if kind is list and not all(is_message(turn) for key in form for turn in record[key]):
+                raise ValueError('a message needs a "role", and text as a "content"')
             return {key: record[key] for key in form} | {"tools": json.dumps(record.get("tools"))}
     raise ValueError(f"it needs the keys of one of {FORMS}")
 
 
+def features_of(record: dict[str, Any]) -> Features:
+    """Left to itself, Arrow would give each tool call the arguments of all, as nulls."""
+    kinds: dict[type, Any] = {str: Value("string"), list: List(Json())}
+    return Features({key: kinds[type(value)] for key, value in record.items()})
+
+
 def read_data(path: Path, tokenizer: Any, length: int) -> Dataset:
     text = path.read_text(encoding="utf-8-sig")
-    if path.suffix.lower() not in (".json", ".jsonl") and not re.match(r'\s*{\s*"', text):
+    if path.suffix.lower() not in (".json", ".jsonl") and not re.match(r'[\s[]*{\s*"', text):
         return cut_text(text, tokenizer, length)
     records: list[dict[str, Any]] = []
     for number, line in enumerate(text.split("\n"), 1):
         try:
             records += [read_record(line)] if line.strip() else []
-            if records and records[-1].keys() != records[0].keys():
-                raise ValueError("its keys differ from those of the first line")
-        except (ValueError, TypeError) as error:
+            if records and features_of(records[-1]) != features_of(records[0]):
+                raise ValueError("its keys differ from the first line's, in name or kind")
+        except ValueError as error:
             raise ValueError(f"{path}, line {number}, is no JSON record: {error}") from None
-    return Dataset.from_list(records)
+    return Dataset.from_list(records, features_of(records[0]) if records else None)
 
 
 class Trainer(SFTTrainer):  # type: ignore[misc]
@@ -107,11 +123,15 @@ class Trainer(SFTTrainer):  # type: ignore[misc]
 
 
 class Interruption(TrainerCallback):  # type: ignore[misc]
-    """Ctrl-C lets the step end, and leaves a checkpoint."""
+    """Ctrl-C lets the step end, and leaves a checkpoint. Resuming may change the learning rate."""
 
     happened = False
 
-    def on_train_begin(self, *_: Any, **__: Any) -> None:
+    def on_train_begin(self, settings: Any, *_: Any, lr_scheduler: Any, **__: Any) -> None:
+        groups = lr_scheduler.optimizer.param_groups  # A checkpoint brings back its own rate.
+        lr_scheduler.base_lrs = [settings.learning_rate] * len(groups)
+        for group in groups:
+            group["lr"] = settings.learning_rate
         signal.signal(signal.SIGINT, lambda *_: setattr(self, "happened", True))
 
     def on_step_end(self, _: Any, __: Any, control: Any, **___: Any) -> None:
@@ -175,6 +195,8 @@ def finetune(options: argparse.Namespace) -> None:
         kept = [*trainer.train_dataset["input_ids"], *trainer.eval_dataset["input_ids"]]
         whole = sum(len(ids) < options.length for ids in kept)
         print(f"{len(data) - whole} of {len(data)} records reach --length, and are cut there")
+    if not (len(trainer.train_dataset) and len(trainer.eval_dataset)):
+        raise ValueError("prompts fill every training or held-out sequence: raise --length")
     if not options.resume:
         print(f"held-out loss before: {trainer.evaluate()['eval_loss']:.5f}", flush=True)
     trainer.add_callback(Interruption())

@@ -26,6 +26,7 @@ CHATS = [
     for town in ["Zürich", "a\u2028b", "{{ 1 }}", "Nîmes"]
 ]
 LINES = [json.dumps({"messages": chat}, ensure_ascii=False) for chat in CHATS]
+PAIR = json.dumps({"prompt": CHATS[0][:1], "completion": CHATS[0][1:]})
 
 
 @pytest.fixture(scope="module")
@@ -164,6 +165,13 @@ def test_a_large_text_takes_little_memory_and_gives_the_same_ids():
         (LINES[0] + "\n\n" + LINES[1][:-1], "data.txt, line 3"),
         (LINES[0] + '\n{"text": "a"}', "line 2.*keys differ"),
         ('{"question": "a"}', "line 1.*messages"),
+        ('{"messages": "a"}', "line 1.*a list"),
+        (json.dumps({"prompt": "a", "completion": CHATS[0]}), "line 1.*a list"),
+        ('{"prompt": "a", "completion": "b"}\n' + PAIR, "line 2.*differ"),
+        ('{"messages": [{"role": "user", "content": 4}]}', 'line 1.*a "content"'),
+        ('{"messages": [{"role": "user", "content": [{"text": "a"}]}]}', 'line 1.*a "content"'),
+        (f"[{', '.join(LINES)}]", "line 1, is no JSON record"),
+        (f"{json.dumps({'prompt': TEXT, 'completion': 'a'})}\n" * 2, "raise --length"),
         ('{"messages": [{"role": "user", "text": "a"}]}', 'line 1.*a "content"'),
     ],
 )
@@ -213,3 +221,23 @@ def test_generation_stops_at_an_end_of_turn_that_is_not_the_files_eos(tmp_path, 
     path = save_gguf(model, tmp_path / "model.gguf")
     generate.main(["a", f"--model={path}", "--engine=exact", "--tokens=9"])
     assert capsys.readouterr().out == load_tokenizer(path).decode([first, second]) + "\n"
+
+
+def test_tool_calls_keep_their_own_arguments(train, seen, tmp_path):
+    template = "{% for m in messages %}{{ m.content }}{% for call in m.tool_calls %}"
+    template += "{{ call.function.arguments|tojson }}{% endfor %}{% endfor %}"
+    path = save_gguf(tiny_model("llama"), tmp_path / "m", lambda w: w.add_chat_template(template))
+    arguments = [{"a": 1}, {"b": "4", "a": 2.5}, {"c": ["é/"]}]
+    calls = [[{"function": {"name": "f", "arguments": each}}] for each in arguments]
+    records = [{"messages": [{"role": "assistant", "tool_calls": each}]} for each in calls]
+    train("\n".join(map(json.dumps, records)), "--steps", 2, model=path)
+    texts = sorted(map(load_tokenizer(path).decode, seen))
+    assert texts == [json.dumps(each, ensure_ascii=False) for each in arguments]
+
+
+def test_resuming_takes_a_new_learning_rate_and_passes_over_a_copy(train):
+    adapter, rates = train(TEXT), []
+    (adapter / "checkpoint-1 copy").mkdir()
+    with register_optimizer_step_post_hook(lambda o, *_: rates.append(o.param_groups[0]["lr"])):
+        train(TEXT, "--steps", 3, "--resume", "--learning-rate", 1e-5)
+    assert rates == [1e-5, 1e-5]
