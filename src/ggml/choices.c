@@ -63,7 +63,8 @@ static unsigned instruction_set(void) {
     if (known) return known;
     const char *name = swiglu_isa();
     const bool is_plain = strncmp(name, "avx2", 4) == 0 || strcmp(name, "avx512") == 0;
-    return known = is_plain ? PLAIN_X86 : strncmp(name, "neon", 4) == 0 ? NEON : AVX512_VNNI;
+    known = is_plain ? PLAIN_X86 : strncmp(name, "neon", 4) == 0 ? NEON : AVX512_VNNI;
+    return known;
 }
 
 /* Whether we lose at any number of tokens from `fewest` to `most`. */

@@ -108,7 +108,11 @@ static void check_case(const attention_case *a, ggml_backend_t plain) {
     CHECK(ggml_backend_graph_compute(ours, graph) == GGML_STATUS_SUCCESS);
     const double error = relative_error(y->data, theirs, (int)ggml_nelements(y));
     printf("%-15s differs by %.1e\n", a->name, error);
+#ifdef _WIN32 /* whose build lacks f16, and so cannot read a mask */
+    CHECK(stop_cpu(ours).attentions == a->has_no_mask);
+#else
     CHECK(stop_cpu(ours).attentions == !a->stays_with_ggml);
+#endif
     CHECK(error < (a->keys == GGML_TYPE_F32 ? 1e-5 : 0x1p-6));
     free(theirs);
     ggml_backend_buffer_free(buffer);

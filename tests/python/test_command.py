@@ -28,6 +28,14 @@ exit(7)"""
 LISTEN = [SWIGLU, "run", sys.executable, "-c", LISTENER]
 
 
+@pytest.fixture(autouse=True)
+def interruptible():
+    """A shell's background jobs ignore SIGINT, and the command would inherit that."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def run(*arguments, input=None, **variables):
     command, environment = [SWIGLU, *map(str, arguments)], os.environ | variables
     return subprocess.run(command, env=environment, input=input, capture_output=True, text=True)

@@ -36,8 +36,8 @@ static bool has_known_extras(const tensor *node) {
     const tensor *q = node->src[QUERIES], *mask = node->src[MASK], *sinks = node->src[SINKS],
                  *indices = node->src[ROW_INDICES];
     return (!mask ||
-            (mask->type == SWIGLU_F16 && has_plain_rows(mask) && mask->ne[0] == rows_seen(node) &&
-             mask->ne[1] >= q->ne[1] && mask->ne[2] == 1)) &&
+            (mask->type == SWIGLU_F16 && has_our_type(mask) && has_plain_rows(mask) &&
+             mask->ne[0] == rows_seen(node) && mask->ne[1] >= q->ne[1] && mask->ne[2] == 1)) &&
            (!sinks || (is_dense_f32(sinks) && sinks->ne[0] == q->ne[2])) &&
            (!indices || (indices->type == TYPE_I32 && ggml.is_contiguous(indices) &&
                          rows_of(indices) == q->ne[3]));
