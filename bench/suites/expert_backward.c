@@ -70,8 +70,8 @@ static int32_t *new_uniform_choices(const struct workload *workload, size_t toke
     uint64_t state = 7;
     for (size_t e = 0; e < workload->experts; e++) order[e] = (int32_t)e;
     for (size_t slot = 0; slot < tokens * workload->active; slot++) {
-        size_t k = slot % workload->active,
-               other = k + next_random(&state) % (workload->experts - k);
+        const size_t k = slot % workload->active;
+        const size_t other = k + ((uint32_t)next_random(&state) * (workload->experts - k) >> 32);
         chosen[slot] = order[other];
         order[other] = order[k];
         order[k] = chosen[slot];

@@ -150,10 +150,11 @@ INLINE vf widen_columns(const weight_square *square, size_t column, size_t half,
         const vf x =
             v_multiply_add(v_to_float((vi)v_load_u8(square->codes[row] + column)),
                            v_splat(square->scale[half][row]), v_splat(square->offset[half][row]));
-        vf *own = &squares[row / (PART / 2) * 2 + row / 2 % 2];
         rows[row] = x;
         largest = (vu)in_order((vi)v_max_unsigned(largest, (vu)v_abs(x)));
-        if (DOT_IN_16_BITS) *own = v_accumulate(x, x, *own);
+        if (!DOT_IN_16_BITS) continue;
+        vf *own = &squares[row / (PART / 2) * 2 + row / 2 % 2];
+        *own = v_accumulate(x, x, *own);
     }
     const vf step = (vf)largest * (1.0F / 127);
     if (!DOT_IN_16_BITS) return step;
