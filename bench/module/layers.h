@@ -58,6 +58,6 @@ void build_graphs(struct side *side, int tokens);
 void free_graphs(struct side *side);
 
 /* Runs the next graph. */
-void run_side(void *side);
+void run_side(void *state);
 
 #endif
