@@ -216,10 +216,14 @@ INLINE vu v_gather(const uint32_t *table, const uint8_t *indices, size_t bytes, 
 /* Within each 16 bytes, the even words of a and then of b, and likewise the odd ones. */
 #ifndef HAS_OWN_UNZIP
 INLINE void v_unzip(vu a, vu b, vu to[2]) {
-    to[0] = to[1] = a; /* or GCC takes a lane's store for a read of the others */
-    UNROLLED for (size_t i = 0; i < 2 * LANES; i++) {
-        to[i % 2][i / 8 * 4 + i % 8 / 2] = (i % 8 < 4 ? a : b)[i / 8 * 4 + i % 4];
+    vu even = {0}, odd = {0};
+    UNROLLED for (size_t i = 0; i < LANES; i++) {
+        const vu from = i % 4 < 2 ? a : b;
+        even[i] = from[i / 4 * 4 + i % 2 * 2];
+        odd[i] = from[i / 4 * 4 + i % 2 * 2 + 1];
     }
+    to[0] = even;
+    to[1] = odd;
 }
 #else
 INLINE void v_unzip(vu a, vu b, vu to[2]);
